@@ -1,7 +1,6 @@
 // Right: a thread is cancelled as it enters each kind of wait, and unwinds to its start, as C++ needs
 // for destructors. Expected: clean.
 //| control = true
-//| gpu = false
 //| stdout = ["unwound 4"]
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,7 +1,6 @@
 // Right: a thread has just entered a function of the C library when CUDA starts, as any busy thread
 // may have. The trap flag stops it there. In some runs it blocks SIGSEGV. Expected: clean.
 //| control = true
-//| gpu = false
 //| stdout = ["stopped at every early instruction"]
 #define _GNU_SOURCE
 #include <dlfcn.h>

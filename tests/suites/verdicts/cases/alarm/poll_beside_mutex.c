@@ -1,7 +1,6 @@
 // Right: the host polls a flag before it reuses its input, and the flag's page also holds a mutex.
 // Expected: clean, though the guard cannot watch that page.
 //| control = true
-//| gpu = false
 //| stdout = ["uploaded 3"]
 #include <pthread.h>
 

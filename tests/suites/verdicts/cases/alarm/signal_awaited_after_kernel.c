@@ -1,5 +1,6 @@
 // After a kernel that keeps every core busy, the program's only thread blocks a signal and waits
 // for it. Expected: clean, since the threads that ran the kernel do not take the signal.
+// Only the mock promises that: under NVIDIA's driver 580, the signal kills the process.
 //| gpu = false
 //| stdout = ["taken 3"]
 #include <signal.h>

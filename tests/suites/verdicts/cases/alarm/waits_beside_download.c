@@ -2,7 +2,6 @@
 // signal restarts the wait, so the kernel reads the lock again. Its deadline lies beside another
 // download. Expected: clean.
 //| control = true
-//| gpu = false
 //| stdout = ["18 waits ended"]
 #define _GNU_SOURCE
 #include <errno.h>
