@@ -15,6 +15,7 @@ mod launch;
 mod module;
 mod order;
 mod replay;
+mod reuse;
 mod scratch;
 mod sharing;
 mod tensor_map;
@@ -37,6 +38,7 @@ pub(super) const MODULES: &[&[Case]] = &[
     module::CASES,
     order::CASES,
     replay::CASES,
+    reuse::CASES,
     scratch::CASES,
     sharing::CASES,
     tensor_map::CASES,
