@@ -95,6 +95,16 @@ impl Statement {
         self.name.split('.').next().unwrap_or_default()
     }
 
+    pub(super) fn has(&self, modifier: &str) -> bool {
+        self.name.split('.').any(|part| part == modifier)
+    }
+
+    fn reads(&self, register: Reg) -> bool {
+        let is_base = |it: &Pointer| matches!(it.base, Base::Register(base) if base == register);
+        self.inputs.iter().any(|it| it.register() == Some(register))
+            || self.pointers.iter().any(is_base)
+    }
+
     /// How many ways lead on from it, if there is a choice.
     pub(super) fn ways(&self) -> usize {
         match self.action {
@@ -120,6 +130,23 @@ impl Listing {
             product: None,
             idioms: Idioms::default(),
         })
+    }
+
+    /// Whether this is an atomic that adds 1 to a word, and whose result nothing reads.
+    pub(super) fn only_counts(&self, statement: &Statement) -> bool {
+        let is_read = |register| self.statements.iter().any(|it| it.reads(register));
+        statement.action == Action::Atomic { adds: false }
+            && statement.has("add")
+            && statement.bytes == 4
+            && statement
+                .inputs
+                .iter()
+                .any(|it| it.source == Source::Literal(1))
+            && !statement
+                .outputs
+                .iter()
+                .filter_map(Value::register)
+                .any(is_read)
     }
 
     /// Lists the instruction that has just become the function's operations from `first` on.

@@ -2,7 +2,7 @@
 
 use super::follow::Moment;
 use super::statement::{Action, Shape, Statement};
-use super::traffic::{self, Request, Traffic};
+use super::traffic::{self, Request, Sharing, Traffic};
 use crate::exec::{Block, WARP, bits};
 use crate::{Launch, Module, Space};
 use rustc_hash::{FxHashMap, FxHasher};
@@ -20,6 +20,8 @@ struct Counts {
     divergent_launches: u64,
     global: Traffic,
     shared: Traffic,
+    /// How it uses shared memory, which takes a search of the function to tell.
+    sharing: Option<Sharing>,
 }
 
 /// The counts of launches of one module's kernels.
@@ -129,6 +131,11 @@ impl Counts {
             (Action::Load | Action::Store | Action::Atomic { .. } | Action::Copy, _) => u32::MAX,
             _ => return,
         };
+        let sharing = match (action, shape) {
+            (Action::Load, Shape::Own) => Sharing::Paired,
+            (Action::Atomic { .. }, _) => Sharing::InTurn,
+            _ => Sharing::Together,
+        };
         for pointer in 0..at.statement.pointers.len() {
             for warp in bits(block.active_warps) {
                 let [mut global, mut shared]: [Request; 2] = [[None; WARP]; 2];
@@ -139,15 +146,36 @@ impl Counts {
                         _ => {}
                     }
                 }
-                let may_pair = (action, shape) == (Action::Load, Shape::Own);
                 if global.iter().any(Option::is_some) {
-                    self.global += traffic::sectors(&global, bytes);
+                    self.global += traffic::sectors(&global, bytes, sharing);
                 }
                 if shared.iter().any(Option::is_some) {
-                    self.shared += traffic::wavefronts(&shared, bytes, may_pair);
+                    self.add_wavefronts(&shared, sharing, at, launch);
                 }
             }
         }
+    }
+
+    fn add_wavefronts(
+        &mut self,
+        request: &Request,
+        usual: Sharing,
+        at: &Moment<'_>,
+        launch: &Launch,
+    ) {
+        let sharing = *self.sharing.get_or_insert_with(|| {
+            match &launch.module.functions[at.function].listing {
+                // The hardware counts the threads at each address, and adds that.
+                Some(listing) if listing.only_counts(at.statement) => Sharing::Together,
+                _ => usual,
+            }
+        });
+        let mut traffic = traffic::wavefronts(request, at.statement.bytes, sharing);
+        if at.statement.has("cas") {
+            traffic.actual *= 2;
+            traffic.ideal *= 2;
+        }
+        self.shared += traffic;
     }
 }
 

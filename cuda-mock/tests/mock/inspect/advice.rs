@@ -98,3 +98,28 @@ fn guards_generic_addresses_copies_and_matrices_count() {
         [[(4, 1), (0, 0)], [(32, 16), (32, 4)], [(0, 0), (16, 2)]]
     );
 }
+
+#[test]
+fn atomics_get_advice_for_their_layout_and_not_for_their_turns() {
+    let ptx = ptx_with(
+        "mov.u32 %r0, %tid.x; mov.u32 %r1, tile; mad.lo.u32 %r1, %r0, 128, %r1; st.shared.u32 [%r1], 0; bar.sync 0;
+        .loc 1 1 0
+        red.global.add.u32 [%out], %r0;
+        .loc 1 2 0
+        red.shared.max.u32 [tile], %r0; bar.sync 0;
+        .loc 1 3 0
+        red.shared.add.u32 [%r1], 1;",
+    ) + r#".file 1 "k.cu""#;
+    let report = Mock::builder()
+        .advice()
+        .check(|cuda| launch(cuda, &ptx, "k", &[0.0; 32]));
+    let counts = report
+        .lines()
+        .map(|(.., line)| line.global.actual + line.shared.actual);
+    assert_eq!(Vec::from_iter(counts), [32; 3]);
+    let advice = report.advice();
+    assert_eq!(
+        Vec::from_iter(advice.iter().map(|it| it.location())),
+        [Some(("k.cu", 3))]
+    );
+}

@@ -2,10 +2,10 @@
 // Ten kernels whose counts NVIDIA's guides work out. Each runs as one block of 32 by 32 threads.
 //
 // A comment gives its line's counts for each request or warp: the sectors or the wavefronts, then
-// the ideal; or whether the warp diverges. `advice.rs` holds the mock to them. For a GPU's counters:
+// the ideal; or whether the warp diverges. `advice.rs` holds the mock to them.
 //
-//     nvcc -lineinfo counters.cu -o counters
-//     ncu --section SourceCounters --page source --print-source cuda,sass ./counters
+// `counters.txt` has a GPU's counters for these kernels, by the numbers of their lines, and
+// `hardware.rs` holds the mock to those too. After a change here, run `record_counters.py`.
 
 #define KERNEL(name) extern "C" __global__ void name(const float* in, float* out)
 #define X threadIdx.x
@@ -105,7 +105,7 @@ KERNEL(wide_banks) {
 }
 
 // Best Practices Guide, "Branching and Divergence": a condition on threadIdx / warpSize does not
-// diverge. The loops keep the compiler from predicating the branches away.
+// diverge. The loops and the last store keep the compilers from predicating the branches away.
 KERNEL(branches) {
     if (I / 32 % 2) { // diverges 0 1
         while (atomicAdd(out + I, 1.f) < 2.f) {}
@@ -113,21 +113,5 @@ KERNEL(branches) {
     if (I % 2) { // diverges 1 1
         while (atomicAdd(out + 1024 + I, 1.f) < 2.f) {}
     }
+    out[2048 + I] = 1;
 }
-
-#ifndef __CUDACC_RTC__
-int main() {
-    const size_t bytes = 32 * 1024 * sizeof(float);
-    float *in, *out;
-    cudaMalloc(&in, bytes);
-    cudaMalloc(&out, bytes);
-    cudaMemset(in, 0, bytes);
-    for (auto kernel : {simple, offset, strided, wide, transpose, padded, banks, broadcast, wide_banks, branches}) {
-        cudaMemset(out, 0, bytes);
-        kernel<<<1, dim3(32, 32)>>>(in, out);
-    }
-    cudaFree(in);
-    cudaFree(out);
-    return cudaGetLastError() != cudaSuccess;
-}
-#endif

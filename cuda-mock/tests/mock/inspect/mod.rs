@@ -2,6 +2,7 @@
 
 mod advice;
 mod coverage;
+mod hardware;
 mod non_finite;
 mod trace;
 mod watch;
