@@ -2,7 +2,7 @@
 
 mod mistakes;
 
-use cuda_driver::{Code, Cuda, Error, Result, Stream};
+use cuda_driver::{Code, Comparison, Cuda, Error, Queue, Result, Stream};
 use cuda_mock::{CallKind, Mock, Profile};
 use cuda_transformer::reference::{self, assert_close};
 use cuda_transformer::{Block, Model, noise};
@@ -54,6 +54,54 @@ fn a_graph_of_it_follows_its_input() {
                 &reference::forward(&model, &values),
             );
         }
+        Ok::<_, Error>(())
+    });
+}
+
+#[test]
+fn a_graph_of_two_layers_has_its_own_memory_and_waits_for_a_flag() {
+    cuda_mock::check(|cuda| {
+        let (model, values) = (Model::sample(), tokens(2));
+        let (stream, block) = load(cuda, &model)?;
+        let (input, mut output) = (stream.upload(&values)?, stream.allocate(80)?);
+        let go = stream.context().flag(0u32)?;
+        let graph = stream.context().capture(|capture| {
+            capture.wait_for_value(&go, Comparison::GEQ, 1)?;
+            let mut between = capture.allocate(80)?;
+            block.forward(capture, between.view_mut(), input.view())?;
+            block.forward(capture, output.view_mut(), between.view())
+        })?;
+        let graph = graph.instantiate()?;
+        stream.replay(&graph)?;
+        go.store(1);
+        let twice = reference::forward(&model, &reference::forward(&model, &values));
+        assert_close(&stream.download(&output)?, &twice);
+        Ok::<_, Error>(())
+    });
+}
+
+#[test]
+fn one_node_of_a_graph_picks_its_request() {
+    cuda_mock::check(|cuda| {
+        let (model, requests) = (Model::sample(), [noise(1, 80), noise(2, 80)]);
+        let (stream, block) = load(cuda, &model)?;
+        let (first, second) = (stream.upload(&requests[0])?, stream.upload(&requests[1])?);
+        let (mut input, mut output) = (stream.allocate(80)?, stream.allocate(80)?);
+        let mut graph = stream.context().graph()?;
+        let fetch = graph.copy(&mut input, &first)?;
+        graph.embed(
+            &(stream.context())
+                .capture(|capture| block.forward(capture, output.view_mut(), input.view()))?,
+        )?;
+        let mut executable = graph.instantiate()?;
+        executable
+            .node_mut(&graph, fetch)?
+            .copy(&mut input, &second)?;
+        stream.replay(&executable)?;
+        assert_close(
+            &stream.download(&output)?,
+            &reference::forward(&model, &requests[1]),
+        );
         Ok::<_, Error>(())
     });
 }
@@ -159,6 +207,7 @@ fn every_line_runs_and_the_products_waste_no_access() {
         .coverage(lcov.path())
         .advice()
         .check(|cuda| compare(cuda, 5));
+    println!("{report}");
     assert!(report.is_clean(), "{report}");
     let missed = Vec::from_iter(report.lines().filter(|(.., line)| line.runs == 0));
     assert!(missed.is_empty(), "{missed:?}");

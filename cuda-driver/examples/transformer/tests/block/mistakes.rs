@@ -130,6 +130,32 @@ fn a_sum_onto_what_an_earlier_tensor_left() {
 }
 
 #[test]
+fn a_failing_check_leaves_a_page_with_the_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = run_with(Mock::builder().html_dir(folder.path()), |block, wrong| {
+        block.rows.add = wrong.add_one_too_many
+    });
+    assert!(!report.is_clean());
+    let page = folder.path().read_dir().unwrap().next().unwrap().unwrap();
+    let page = std::fs::read_to_string(page.path()).unwrap();
+    for text in ["out-of-bounds", "mistakes.cu", "layer_norm"] {
+        assert!(page.contains(text), "no `{text}` in {page}");
+    }
+}
+
+#[test]
+#[should_panic = "element 0 is"]
+fn a_wrong_reduction_shows_only_as_a_mismatch() {
+    let (mock, model, input) = (Mock::new(), Model::sample(), tokens(3));
+    let (stream, mut block) = load(&mock.cuda(), &model).unwrap();
+    block.rows.layer_norm = mistakes::Kernels::load(stream.context())
+        .unwrap()
+        .layer_norm;
+    let output = block.run(&stream, &input).unwrap();
+    reference::assert_close(&output, &reference::forward(&model, &input));
+}
+
+#[test]
 fn a_nan_from_a_token_of_padding() {
     let padded = [tokens(2), vec![0.0; 40]].concat();
     let run = |epsilon| {
