@@ -33,6 +33,18 @@ pub enum FaultKind {
     /// An access that no allocation holds in full.
     #[error("out-of-bounds {0}")]
     OutOfBounds(Access),
+    /// An access to another block's shared memory by an instruction without `.shared::cluster`.
+    #[error("{0}, which is in another block, by an instruction for the block's own")]
+    NotOwnShared(Access),
+    /// An access past another block's shared memory, or to a rank that the cluster lacks.
+    #[error("out-of-bounds {}, which no block of the cluster has: that is rank {}", .0, .0.address >> 24)]
+    OutsideCluster(Access),
+    /// More arrivals or bytes than an `mbarrier` can count.
+    #[error("{cause}")]
+    BarrierOverflow {
+        /// What was asked of it.
+        cause: String,
+    },
     /// An access at an address that is no multiple of its size.
     #[error("misaligned {0}")]
     Misaligned(Access),
@@ -164,6 +176,12 @@ pub struct Access {
 }
 
 impl Access {
+    /// Whether it is so far from its block's shared memory that the address names another block.
+    /// Hardware calls that an illegal instruction rather than an illegal address.
+    pub fn names_another_block(&self) -> bool {
+        self.space == Space::Shared && self.address >> 24 != 0
+    }
+
     /// The address of the first byte of a block's shared memory.
     pub const SHARED_START: u64 = crate::exec::window::SHARED_START as u64;
 }

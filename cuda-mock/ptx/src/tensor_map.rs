@@ -122,6 +122,8 @@ impl Field {
     pub(crate) const INTERLEAVE: Field = Field(72, 1);
     pub(crate) const SWIZZLE: Field = Field(73, 1);
     pub(crate) const FILL: Field = Field(74, 1);
+    /// Whether the tensor is of the large class, which only steers a cache. Encoding leaves it small.
+    pub(crate) const IS_LARGE: Field = Field(92, 1);
     const IS_IM2COL: Field = Field(75, 1);
     const CORNER: Field = Field(76, 2);
     const COLUMN: Field = Field(88, 2);
@@ -207,6 +209,6 @@ impl TensorMap {
             && map.interleave <= 2
             && map.swizzle <= 3
             && map.steps.iter().all(|&step| step <= 8);
-        (is_valid && (map.im2col.is_none() || map.rank >= 3)).then_some(map)
+        (is_valid && (map.im2col.is_none() && map.interleave == 0 || map.rank >= 3)).then_some(map)
     }
 }

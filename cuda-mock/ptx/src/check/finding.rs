@@ -3,6 +3,7 @@
 use super::event::Event;
 use super::log::Record;
 use crate::exec::CodeAddress;
+use crate::exec::asynchrony::split_shared;
 use crate::exec::{Party, WARP, window};
 use crate::module::Definition;
 use crate::{Intent, Launch, Site, Space};
@@ -92,8 +93,6 @@ pub enum Problem {
         /// Whether it may have exited, where the other party did, rather than not have started.
         has_started: bool,
     },
-    /// An access to another block's shared memory by an instruction without `.shared::cluster`.
-    NotOwnShared,
     /// A use of a value that the other party shuffled from a thread that took no part.
     AbsentLane {
         /// That thread's lane.
@@ -213,7 +212,7 @@ pub(crate) fn locate(region: u64, offset: usize, launch: &Launch) -> (Subject, M
         return (Subject::Region(region), Memory::Global(address));
     }
     let (module, kernel) = (&launch.module, launch.entry());
-    let offset = (address - window::SHARED).saturating_sub(window::SHARED_START.into());
+    let offset = (split_shared(address).1 as u64).saturating_sub(window::SHARED_START.into());
     let offset = (offset.checked_rem(launch.packing.shared_stride.into())).unwrap_or(offset);
     let holds = |&&(symbol, start): &&(u32, u32)| {
         matches!(module.symbols[symbol as usize], Definition::Shared { size, .. }

@@ -1,6 +1,6 @@
 //! Whether an access keeps to the array that its address comes from.
 
-use super::{Affine, Block, Lane, Shape, WARP, bits, multiversion, select, window};
+use super::{Affine, Block, Lane, Shape, WARP, bits, multiversion, select};
 use crate::ir::{Array, Class, Inst, Pointer, Span};
 use crate::module::Definition;
 use crate::{Launch, Space};
@@ -59,7 +59,7 @@ impl Block {
                     Definition::DynamicShared { .. } => launch.dynamic_shared,
                     _ => return None,
                 };
-                (Space::Shared, window::symbol(symbol, launch) as u32, size)
+                (Space::Shared, self.address_of(symbol, launch) as u32, size)
             }
         };
         Some((space, start..start + size))

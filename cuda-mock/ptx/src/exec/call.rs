@@ -11,7 +11,7 @@ use super::schedule::Wait;
 use super::{Affine, Block, Environment, Flow, Mask, Stop, WARP, has_avx2, window};
 use crate::ir::{Code, Constant, Inst, Pointer, Signature, Slot, Span};
 use crate::limit;
-use crate::module::Definition;
+use crate::module::{Definition, SymbolId};
 use crate::{FaultKind, Launch};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
@@ -169,6 +169,16 @@ impl Block {
         self.begin_frame(&{ self.live }, window::LOCAL_START, top, launch);
     }
 
+    /// A symbol's address in its own space, or its handle.
+    #[inline]
+    pub(crate) fn address_of(&self, symbol: SymbolId, launch: &Launch) -> u64 {
+        let origin = match launch.module.symbols[symbol as usize] {
+            Definition::Shared { .. } | Definition::DynamicShared { .. } => self.shared_origin(),
+            _ => 0,
+        };
+        origin + window::symbol(symbol, launch)
+    }
+
     fn set_constant(&mut self, slot: Slot, constant: Constant, launch: &Launch) {
         let kernel = launch.entry();
         let uniform = Affine::uniform;
@@ -178,7 +188,7 @@ impl Block {
                 let bytes = launch.params.iter().skip(offset as usize).take(size.into());
                 uniform(bytes.rev().fold(0, |all, &byte| all << 8 | u64::from(byte)))
             }
-            Constant::Symbol(symbol) => uniform(window::symbol(symbol, launch)),
+            Constant::Symbol(symbol) => uniform(self.address_of(symbol, launch)),
             Constant::Local(offset) => uniform((self.frames[self.frame].base + offset).into()),
             Constant::ThreadIndex(axis) => launch.packing.thread_index(axis, &self.geometry),
             Constant::Lane => launch.packing.thread_number(&self.geometry),

@@ -78,6 +78,14 @@ impl Places {
     }
 }
 
+/// Where an atomic is carried out, which decides how it adds floats.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Home {
+    Global,
+    OwnShared,
+    RemoteShared,
+}
+
 /// Whether addresses in this space have 32 bits, and ignore the rest.
 #[inline(always)]
 fn is_narrow(space: Option<Space>) -> bool {
@@ -85,6 +93,20 @@ fn is_narrow(space: Option<Space>) -> bool {
 }
 
 impl Block {
+    /// Its own shared memory, in addresses that start at `window`.
+    #[inline(always)]
+    fn own_region(&mut self, window: u64) -> Region {
+        let start = u64::from(window::SHARED_START) - self.reserved_shared as u64;
+        let mut region = Region::new(
+            window + self.shared_origin() + start,
+            self.shared_bytes,
+            self.shared.as_mut_ptr().cast(),
+            true,
+        );
+        region.stride = self.packing.shared_stride;
+        region
+    }
+
     /// The memory around `address`, in the addresses that the instruction uses. Local memory
     /// is not contiguous, and so has no region.
     #[inline(always)]
@@ -103,15 +125,8 @@ impl Block {
         };
         match space {
             Space::Shared => {
-                let start = window + u64::from(window::SHARED_START) - self.reserved_shared as u64;
-                let mut region = Region::new(
-                    start,
-                    self.shared_bytes,
-                    self.shared.as_mut_ptr().cast(),
-                    true,
-                );
-                region.stride = self.packing.shared_stride;
-                Some(self.shared_region(region, address))
+                let own = self.own_region(window);
+                Some(self.shared_region(own, address))
             }
             Space::Param => {
                 let params = &env.launch.params;
@@ -133,10 +148,16 @@ impl Block {
         region.stride as usize * usize::from(self.geometry.planes[warp])
     }
 
-    /// Whether a host address is in this block's shared memory.
+    /// The kind of memory that a host address is in.
     #[inline(always)]
-    pub(crate) fn is_shared_memory(&self, place: *const u8) -> bool {
-        self.shared.as_ptr_range().contains(&place.cast())
+    pub(crate) fn home_of(&self, place: *const u8) -> Home {
+        if self.shared.as_ptr_range().contains(&place.cast()) {
+            Home::OwnShared
+        } else if self.is_in_cluster() && self.is_cluster_memory(place) {
+            Home::RemoteShared
+        } else {
+            Home::Global
+        }
     }
 
     /// The host address of one thread's access.
@@ -193,6 +214,9 @@ impl Block {
             }
             let offset = (address - region.base) as usize + self.displacement(&region, lane / WARP);
             return Ok(region.host.wrapping_add(offset));
+        } else if space == Space::Shared {
+            let own = self.own_region(0);
+            return self.fail(lane, self.shared_fault(own, access));
         }
         self.fail(lane, FaultKind::OutOfBounds(access))
     }

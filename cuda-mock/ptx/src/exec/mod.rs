@@ -24,14 +24,14 @@ mod site;
 mod turns;
 pub(crate) mod window;
 
-pub(crate) use block::{Block, Follower, Outcome};
+pub(crate) use block::{Block, Follower, Outcome, POISON};
 pub(crate) use call::first_storage;
 pub(crate) use dispatch::{Flow, GUARDED, Handler, Operation, Run, Stop, has_avx2, multiversion};
 pub(crate) use environment::{Environment, Workspace};
 pub(crate) use geometry::{Affine, Geometry, Runs};
 pub(crate) use lanes::{Lane, Output, Row, Rows, select};
 pub(crate) use mask::{Mask, bits, pack};
-pub(crate) use memory::{Places, Scattered, StandInMemory};
+pub(crate) use memory::{Home, Places, Scattered, StandInMemory};
 pub(crate) use observer::{MemoryOp, Notice, Observer, Piece, PieceAddress};
 pub(crate) use packing::Packing;
 pub(crate) use registers::{RegisterFile, Shape, Value};

@@ -90,7 +90,7 @@ impl Moment<'_> {
         let base = match (pointer.base, self.cue.bases[index]) {
             (Base::Register(_), Inst::NO_SOURCE) => return None,
             (Base::Register(_), slot) => block.lane(slot, lane),
-            (Base::Symbol(symbol), _) => window::symbol(symbol, launch),
+            (Base::Symbol(symbol), _) => block.address_of(symbol, launch),
             (Base::Frame, _) => block.frames[block.frame].base.into(),
             (Base::Zero, _) => 0,
         };

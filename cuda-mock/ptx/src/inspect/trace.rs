@@ -3,6 +3,7 @@
 use super::follow::Moment;
 use super::statement::{Action, Statement};
 use super::value::Value;
+use crate::exec::asynchrony::split_shared;
 use crate::exec::{Block, window};
 use crate::{Launch, Space};
 use std::collections::VecDeque;
@@ -145,6 +146,11 @@ impl Record {
         let addresses = self.addresses.iter().flatten().map(|&(space, address)| {
             let start = match space {
                 Space::Global | Space::Const => return Shown::Global(address),
+                Space::Shared if split_shared(address).0 > 0 => {
+                    let (rank, address) = split_shared(address);
+                    let offset = address as i64 - i64::from(window::SHARED_START);
+                    return Shown::Text(format!("[{space} of rank {rank} + {offset}]"));
+                }
                 Space::Shared => window::SHARED_START,
                 Space::Local => window::LOCAL_START,
                 _ => 0,

@@ -85,8 +85,8 @@ pub(crate) struct Semantics {
     /// Whether a bulk copy that can follow it reads global memory, and shared memory.
     pub feeds_bulk_copies: [bool; 2],
     pub has_cluster_scope: bool,
-    /// Whether its shared address may be in another block of the cluster.
-    pub reaches_cluster: bool,
+    /// Whether its shared address must be in its own block.
+    pub is_for_own_block: bool,
     /// Whether it belongs to a `mov` or a `selp`.
     pub is_move: bool,
     /// Whether it takes a sum to `wgmma`, or from it.

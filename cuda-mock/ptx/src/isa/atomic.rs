@@ -6,6 +6,7 @@ use super::operand::{Address, Fit};
 use super::{FLOATS, HALVES, Lowered, Lowering, UNTYPED, WIDES, WORDS};
 use crate::Space;
 use crate::exec::Handler;
+use crate::exec::Home;
 use crate::exec::MemoryOp;
 use crate::exec::ops::atomic::Atomic;
 use crate::exec::ops::float::propagated;
@@ -14,7 +15,7 @@ use crate::softfloat::{Exact, Rounding};
 use crate::types::Type;
 use std::sync::Arc;
 
-/// What an atomic makes of the old value, its operands, and whether the memory is shared.
+/// What an atomic makes of the old value, its operands, and the [`Home`] of its memory.
 /// An integer sum needs no description.
 pub(super) fn combination(operation: &str, ty: Type) -> Detail {
     fn scalar(function: impl Fn([u64; 4]) -> u64 + Send + Sync + 'static) -> Detail {
@@ -22,32 +23,42 @@ pub(super) fn combination(operation: &str, ty: Type) -> Detail {
     }
     let (is_max, plain) = (operation == "max", Finish::default());
     match (operation, ty) {
-        ("add", Type::F64) => scalar(|[old, b, _, is_shared]| {
+        ("add", Type::F64) => scalar(|[old, b, _, home]| {
             let (old, b) = (f64::from_bits(old), f64::from_bits(b));
             // Global memory has an adder of its own, which leaves a NaN as it is.
             let nan = [b, old]
                 .into_iter()
-                .find(|value| value.is_nan() && is_shared == 0);
+                .find(|value| value.is_nan() && home == Home::Global as u64);
             nan.unwrap_or(propagated(old + b, [old, b])).to_bits()
         }),
-        ("add", Type::F32) => scalar(|[old, b, _, is_shared]| {
-            let flush = |bits| {
-                if is_shared != 0 {
-                    bits
-                } else {
-                    crate::softfloat::F32.flush(bits)
+        ("add" | "add.noftz", Type::F32) => {
+            let may_flush = operation == "add";
+            scalar(move |[old, b, _, home]| {
+                let flush = |bits| match may_flush && home == Home::Global as u64 {
+                    true => crate::softfloat::F32.flush(bits),
+                    false => bits,
+                };
+                let [old, b] = [old, b].map(|bits| f32::from_bits(flush(bits) as u32));
+                flush(crate::exec::ops::float::canonical(old + b).to_bits().into())
+            })
+        }
+        ("add", _) if ty.is_float() => {
+            let sum = numberwise(ty, plain, |layout, [old, b, _]| {
+                let nearest = Rounding::NearestEven;
+                layout.round(
+                    Exact::from(layout.value(old)).plus(layout.value(b), nearest),
+                    nearest,
+                )
+            });
+            // NVIDIA's compiler adds a pair in another block's memory as one integer.
+            let is_pair = ty.bits() == 32;
+            scalar(move |operands @ [old, b, _, home]| {
+                match is_pair && home == Home::RemoteShared as u64 {
+                    true => (old + b) & 0xFFFF_FFFF,
+                    false => sum(operands),
                 }
-            };
-            let [old, b] = [old, b].map(|bits| f32::from_bits(flush(bits) as u32));
-            flush(crate::exec::ops::float::canonical(old + b).to_bits().into())
-        }),
-        ("add", _) if ty.is_float() => scalar(numberwise(ty, plain, |layout, [old, b, _]| {
-            let nearest = Rounding::NearestEven;
-            layout.round(
-                Exact::from(layout.value(old)).plus(layout.value(b), nearest),
-                nearest,
-            )
-        })),
+            })
+        }
         (_, _) if ty.is_float() => scalar(numberwise(ty, plain, move |layout, [old, b, _]| {
             extreme_of(layout, [old, b], is_max, false)
         })),
@@ -105,6 +116,10 @@ pub(super) fn atom(l: &mut Lowering<'_, '_>) -> Lowered {
     if HALVES.contains(&ty) && l.opcode() != "multimem" {
         l.require(&["noftz"])?;
     }
+    let operation = match ty == Type::F32 && l.flag("noftz") {
+        true => "add.noftz",
+        false => operation,
+    };
     if !matches!(space, None | Some(Space::Global | Space::Shared)) {
         return l.invalid("atomics work only on global and shared memory");
     }

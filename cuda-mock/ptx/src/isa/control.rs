@@ -236,13 +236,17 @@ pub(super) fn griddepcontrol(l: &mut Lowering<'_, '_>) -> Lowered {
 
 /// `pmevent` and `setmaxnreg`, neither of which can change a result here.
 pub(super) fn hint(l: &mut Lowering<'_, '_>) -> Lowered {
-    match l.opcode() {
-        "pmevent" => _ = l.flag("mask"),
-        _ => [&["inc", "dec"][..], &["sync"], &["aligned"], &["u32"]]
-            .into_iter()
-            .try_for_each(|names| l.require(names).map(drop))?,
+    if l.opcode() == "pmevent" {
+        l.flag("mask");
+        return l.literal(0).map(drop);
     }
-    l.literal(0).map(drop)
+    [&["inc", "dec"][..], &["sync"], &["aligned"], &["u32"]]
+        .into_iter()
+        .try_for_each(|names| l.require(names).map(drop))?;
+    match l.literal(0)? {
+        count @ 24..=256 if count.is_multiple_of(8) => Ok(()),
+        _ => l.invalid("the count must be a multiple of 8, from 24 to 256"),
+    }
 }
 
 /// `alloca`, `stacksave` and `stackrestore`. Threads in a frame share its size, so they all get

@@ -142,6 +142,7 @@ pub(super) fn ld(l: &mut Lowering<'_, '_>) -> Lowered {
         l.communicates("acquire")? | (l.one_of(&["ca", "cg", "cs", "lu", "cv"]) == Some("cv"));
     let (space, count, ty) = (l.space(), l.vector_length(), l.ty(TYPES)?);
     let _read_only = space == Some(Space::Global) && l.flag("nc");
+    l.flag("proxy::readonly");
     l.cache_hints(2)?;
     let address = l.address(1, space)?;
     let mut elements = Elements::new(l, address, ty, count, communicates)?;
@@ -238,7 +239,9 @@ pub(super) fn fence(l: &mut Lowering<'_, '_>) -> Lowered {
 /// `prefetch`, `prefetchu`, `applypriority` and `discard`, which only steer caches.
 pub(super) fn cache_control(l: &mut Lowering<'_, '_>) -> Lowered {
     let space = l.space();
-    l.one_of(&["L1", "L2", "tensormap"]);
+    if l.one_of(&["L1", "L2", "tensormap", "L1::32B"]) == Some("L1::32B") {
+        l.require(&["valid_addr"])?;
+    }
     l.cache_hints(1)?;
     l.address(0, space)?;
     if !l.opcode().starts_with("prefetch") {

@@ -33,7 +33,7 @@ use crate::ir::{Effect, Op, Reg};
 use crate::syntax::Statement;
 use crate::types::Type;
 use arithmetic::{bits, compare, convert, float, function, integer, video};
-use asynchrony::{asynchronous, bulk, cluster, mbarrier, tensor_copy};
+use asynchrony::{asynchronous, bulk, cluster, mbarrier, tensor_copy, tensormap};
 use images::{query, surface, texture};
 use matrices::{matrix, rows, wgmma};
 

@@ -4,7 +4,7 @@ use super::operand::Fit;
 use super::{FLOATS, INTEGERS, Lowered, Lowering, UNTYPED};
 use crate::Space;
 use crate::exec::ops::integer::*;
-use crate::exec::{Block, window};
+use crate::exec::window;
 use crate::ir::{Class, Reg, RegisterKind};
 use crate::syntax::Operand;
 use crate::types::{Kind, Type};
@@ -188,7 +188,7 @@ pub(super) fn isspacep(l: &mut Lowering<'_, '_>) -> Lowered {
                 (Space::Global, Space::Global) => !is_const(),
                 // A kernel's arguments lie within the global window.
                 (Space::Global, Space::Param) => true,
-                (Space::Shared, Space::Shared) => reaches_cluster || !Block::is_remote(address),
+                (Space::Shared, Space::Shared) => reaches_cluster || !block.is_remote(address),
                 (asked, actual) => asked == actual,
             }))
         })

@@ -10,7 +10,7 @@ impl Lowering<'_, '_> {
             Role::Atomic if has(&["ld_reduce"]) => Role::Load,
             Role::Atomic if has(&["st"]) => Role::Store,
             Role::Atomic if has(&["exch"]) => Role::Exchange,
-            Role::Fence if has(&["proxy"]) && has(&["async"]) => Role::ProxyFence,
+            Role::Fence if has(&["proxy"]) && has(&["async", "async::generic"]) => Role::ProxyFence,
             Role::Fence if has(&["proxy"]) => return Semantics::default(),
             Role::AlignedBarrier if self.opcode() == "barrier" && !has(&["aligned"]) => Role::Other,
             Role::AlignedBarrier if has(&["sync"]) && self.operand_count() == 1 => {
@@ -22,7 +22,7 @@ impl Lowering<'_, '_> {
         let is_atomic = matches!(role, Role::Atomic | Role::Exchange);
         let is_scoped = match role {
             Role::Load | Role::Store => has(&["relaxed", "acquire", "release"]),
-            Role::Copy => has(&["reduce"]),
+            Role::Copy => has(&["reduce"]) || has(&["bulk"]) && has(&["relaxed"]),
             Role::SurfaceAccess => self.opcode() == "sured",
             _ => is_atomic || role == Role::Fence,
         };
@@ -40,11 +40,11 @@ impl Lowering<'_, '_> {
             releases: is_two_way || has(&["release"]),
             is_element: (role, strength) == (Role::Load, Strength::Plain)
                 && has(&["v2", "v4", "v8"]),
-            is_unchanging: has(&["nc", "const"]),
+            is_unchanging: has(&["nc", "const", "proxy::readonly"]),
             is_tentative: is_atomic && has(&["cas", "min", "max"]),
             only_reads: self.opcode() != "stmatrix" && !has(&["store"]),
             has_cluster_scope: is_scoped && has(&["cluster"]),
-            reaches_cluster: has(&["shared::cluster"]),
+            is_for_own_block: has(&["shared", "shared::cta"]) && !has(&["shared::cluster"]),
             is_system: is_scoped && has(&["sys"]),
             ..Semantics::default()
         }

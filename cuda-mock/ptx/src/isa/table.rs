@@ -4,7 +4,7 @@ use super::minimum::{ANY, Minimum};
 use super::{
     Lowered, Lowering, asynchronous, atomic, bits, bulk, cluster, compare, control, convert, float,
     function, integer, matrix, mbarrier, memory, movement, multimem, query, rows, surface,
-    tensor_copy, texture, video, warp, wgmma,
+    tensor_copy, tensormap, texture, video, warp, wgmma,
 };
 use crate::ir::Role;
 use std::collections::HashMap;
@@ -103,7 +103,7 @@ sections! {
         "multimem" => Some(multimem::multimem), role Atomic, since(81, 90);
         "st.async" | "red.async" => Some(bulk::store), role Copy, since(81, 90);
         "st.bulk" => None;
-        "multimem.st.async" | "multimem.red.async" => None, since(81, 90);
+        "multimem.st.async" | "multimem.red.async" => None, since(93, 100);
         "fabric" => None, since(93, 100);
     }
     "Asynchronous copies" {
@@ -116,11 +116,12 @@ sections! {
         "cp.async.bulk.prefetch" => Some(bulk::prefetch), role Copy, since(70, 80);
         "cp.async.bulk.tensor" | "cp.reduce.async.bulk.tensor" => Some(tensor_copy::copy), role Copy, since(70, 80);
         "cp.async.bulk.prefetch.tensor" => Some(tensor_copy::prefetch), since(70, 80);
-        "tensormap.replace" => Some(tensor_copy::replace), since(83, 90);
-        "tensormap.cp_fenceproxy" => Some(tensor_copy::publish), since(83, 90);
+        "tensormap.replace" => Some(tensormap::replace), since(83, 90);
+        "tensormap.query" => Some(tensormap::query), since(95, 90);
+        "tensormap.cp_fenceproxy" => Some(tensormap::publish), since(83, 90);
         "multimem.cp.async.bulk" | "multimem.cp.reduce.async.bulk" => Some(bulk::copy), role Atomic, since(81, 90);
-        "applypriority.async.bulk" => None, since(74, 80);
-        "mbarrier.check_layout" => None, since(70, 80);
+        "applypriority.async.bulk" => None, since(94, 100);
+        "mbarrier.check_layout" => Some(mbarrier::check_layout), since(93, 90);
     }
     "Control" {
         "bra" => Some(control::bra);
@@ -130,6 +131,7 @@ sections! {
         "nanosleep" => Some(control::nanosleep), since(62, 70);
         "pmevent" => Some(control::hint);
         "setmaxnreg" => Some(control::hint), since(80, 90);
+        "trace.mark" => None, since(95, 100);
         "griddepcontrol" => Some(control::griddepcontrol), since(78, 90);
     }
     "Barriers and warps" {
@@ -153,6 +155,7 @@ sections! {
         "wmma.mma" => Some(matrix::wmma_multiply), role Matrix, since(ANY, 70);
         "wgmma" => Some(wgmma::order), since(80, 90);
         "wgmma.mma_async" => Some(wgmma::multiply), role Matrix, since(80, 90);
+        "spcompress" | "spdecompress" => None, since(94, 100);
         "tcgen05" => None, since(86, 100);
     }
     "Textures and surfaces" {
@@ -208,8 +211,8 @@ mod tests {
                 .join(" ")
         };
         let mut page = "# PTX instructions\n\n".to_owned()
-            + "Every instruction in the PTX 9.0 manual, and those that ptxas has added up to 9.5. A launch that reaches\n"
-            + "an unsupported one fails, and names it.\n"
+            + "Every instruction in the PTX 9.5 manual. All that an H100 can run are supported. The others need a later\n"
+            + "target than `sm_90a`. A launch that reaches one fails, and names it.\n"
             + "[The executor's page](ptx.md) has the unsupported forms of supported instructions.\n\n"
             + "| Subject | Supported | Not supported |\n| --- | --- | --- |\n";
         for (title, rows) in SECTIONS {

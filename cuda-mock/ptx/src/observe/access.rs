@@ -211,7 +211,7 @@ impl BlockChecker {
         let base = region.base + how.space.map_or(0, window::base);
         let is_shared = base == self.shared_base;
         if base >= window::FIRST && !is_shared {
-            if Block::is_remote(base) {
+            if block.is_remote(base) {
                 return self.access_remote(block, inst, memory_op, &region, env);
             }
             if inst.addressing.communicates {

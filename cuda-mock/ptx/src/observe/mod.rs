@@ -27,6 +27,7 @@ use crate::check::{
 };
 use crate::exec::Party;
 use crate::exec::asynchrony::Transfer;
+use crate::exec::asynchrony::split_shared;
 use crate::exec::ops::warpgroup::Tiles;
 use crate::exec::{
     Block, Environment, Geometry, MemoryOp, Notice, Observer, Piece, PieceAddress, RegisterFile,
@@ -87,7 +88,8 @@ impl BlockChecker {
             shared_judged: 0,
             shared_is_changed: false,
             shared_written: Written::new(shared_bytes),
-            shared_base: window::SHARED + u64::from(window::SHARED_START) - reserved as u64,
+            shared_base: window::SHARED + block.shared_origin() + u64::from(window::SHARED_START)
+                - reserved as u64,
             signals: Signals::default(),
             outside: Default::default(),
             arrivals: Vec::new(),
@@ -100,6 +102,11 @@ impl BlockChecker {
             within: Within::default(),
             notes: Notes::default(),
         })
+    }
+
+    /// The first address of its shared memory, without the block's rank.
+    fn shared_start(&self) -> usize {
+        split_shared(self.shared_base).1
     }
 
     #[inline(always)]

@@ -4,7 +4,6 @@ use super::BlockChecker;
 use crate::Space;
 use crate::check::{Behaviour, Signals};
 use crate::exec::MemoryOp;
-use crate::exec::asynchrony::in_block;
 use crate::exec::{Block, Shape, WARP, bits, window};
 use crate::ir::{Inst, Role, Strength};
 
@@ -72,12 +71,9 @@ impl BlockChecker {
                     _ => neighbours.fold(0, |lanes, lane| lanes | 1 << lane),
                 };
                 rest &= !lanes;
-                let (address, mut of_grid) = match window::resolve(address).0 {
-                    Space::Shared => (
-                        in_block(address, block.split_shared(address).0 as u64, u64::MAX),
-                        cluster.as_mut().map(|cluster| &mut cluster.signals),
-                    ),
-                    _ => (address, of_grid.as_deref_mut()),
+                let mut of_grid = match window::resolve(address).0 {
+                    Space::Shared => cluster.as_mut().map(|cluster| &mut cluster.signals),
+                    _ => of_grid.as_deref_mut(),
                 };
                 if memory_op != MemoryOp::Read {
                     let far = of_grid

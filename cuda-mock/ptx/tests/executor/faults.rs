@@ -1,7 +1,7 @@
 //! Kernels that do wrong.
 
-use crate::kernel::Kernel;
-use cuda_mock_ptx::{Access, FaultKind, Launch, Site, Space};
+use crate::kernel::{Kernel, text};
+use cuda_mock_ptx::{Access, FaultKind, Launch, Module, Site, Space};
 
 fn access(space: Space, address: u64, size: u32, write: bool) -> Access {
     Access {
@@ -131,19 +131,16 @@ fn constants_and_arguments_are_read_only() {
 #[test]
 fn an_unsupported_instruction_fails_only_the_threads_that_reach_it() {
     let kernel = |threads| {
-        Kernel::new(
-            "",
-            "setp.eq.u32 %p, %t, 40;\n@%p mbarrier.check_layout;",
-            1,
-            threads,
-        )
+        let source = text("", "setp.eq.u32 %p, %t, 40;\n@%p st.bulk [%d0], 8, 0;")
+            .replace("sm_90", "sm_100");
+        Kernel::of(Module::parse(source.as_bytes()).unwrap(), 1, threads)
     };
     assert!(kernel(40).run().is_ok());
     let fault = kernel(41).fault();
     assert_eq!(
         fault.kind,
         FaultKind::Unsupported {
-            instruction: "mbarrier.check_layout".into()
+            instruction: "st.bulk".into()
         }
     );
     assert_eq!((fault.site.thread, fault.site.ptx_line), ([40, 0, 0], 3));

@@ -1,7 +1,7 @@
-//! The forms of Hopper's instructions that no recording has, against the PTX manual.
+//! What recordings cannot show of Hopper's instructions: why a launch fails, and that it ends.
 
 use crate::kernel::{Kernel, text};
-use cuda_mock_ptx::{FaultKind, Im2col, Module, TensorElement, TensorMap};
+use cuda_mock_ptx::{FaultKind, Module, TensorElement, TensorMap};
 
 /// `%s` is the address of 4096 shared bytes, and `%mine` that of the thread's own 16. `%full` and
 /// `%empty` are those of two barriers, `%first` holds in thread 0, and `%peer` is the other rank of two.
@@ -65,34 +65,6 @@ fn words(sizes: &[u64]) -> TensorMap {
 }
 
 #[test]
-fn im2col_walks_the_pixels_of_a_padded_convolution() {
-    // Two images of 3 by 2 pixels, under a filter of 3 by 3. The tap is the middle one of its top row.
-    let tensor = Vec::from_iter((1..=12).flat_map(|pixel| [pixel; 4]));
-    let walk = Im2col {
-        lower_corner: [-1, -1, 0],
-        upper_corner: [-1, -1, 0],
-        channels: 4,
-        pixels: 12,
-    };
-    let map = TensorMap {
-        im2col: Some(walk),
-        ..words(&[4, 3, 2, 2])
-    };
-    let got = loaded(
-        &tensor,
-        map,
-        "4d.im2col",
-        ["{0, 0, -1, 0}", ", {%h0, %h1}"],
-        48,
-    )
-    .unwrap();
-    assert_eq!(
-        Vec::from_iter(got.into_iter().step_by(4)),
-        [0, 0, 1, 2, 3, 0, 0, 0, 7, 8, 9, 0]
-    );
-}
-
-#[test]
 fn a_copy_that_its_map_does_not_allow_says_why() {
     let cause = |map, form, coordinates| {
         loaded(&[0; 16], map, form, [coordinates, ""], 8)
@@ -115,58 +87,46 @@ fn a_copy_that_its_map_does_not_allow_says_why() {
     );
 }
 
-/// Gives each thread's four sums, once the block has filled the tile from a hash. `%a` describes that.
-fn sums(product: &str) -> Vec<u32> {
-    let body = format!(
-        "mad.lo.u32 %v, %t, 0x9E3779B9, 77; and.b32 %r0, %v, 0xB3FFB3FF; mul.lo.u32 %v, %v, %v; and.b32 %r1, %v, 0xB3FFB3FF;
-        xor.b32 %r2, %r0, 0x80310055; xor.b32 %r3, %r1, 0x00718005; st.shared.v4.u32 [%mine], {{%r0, %r1, %r2, %r3}};
-        fence.proxy.async; bar.sync 0; cvt.u64.u32 %a, %s; shr.u64 %a, %a, 4; or.b64 %a, %a, 0x80000;
-        and.b32 %w, %t, 31; mad.lo.u32 %w, %w, 16, %s;
-        mov.b32 %c0, 0; mov.b32 %c1, 0; mov.b32 %c2, 0; mov.b32 %c3, 0; {product}
-        add.u32 %c0, %c0, %c1; mad.lo.u32 %c0, %c2, 3, %c0; mad.lo.u32 %c0, %c3, 7, %c0; st.global.u32 [%own], %c0;"
-    );
-    kernel(&body, 1, 128).run().unwrap()[..128].into()
+#[test]
+fn a_store_fills_its_last_piece_but_stays_in_the_allocation() {
+    let stored = |bytes: usize| {
+        let body = format!(
+            "add.u64 %a, %out, {}; st.shared.v4.u32 [%s], {{1, 2, 3, 4}}; fence.proxy.async;
+            cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%a, {{0}}], [%s];
+            cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;",
+            2 * crate::device::SPACING
+        );
+        let kernel = kernel(&body, 1, 1);
+        let address = kernel.memory.upload(&vec![9; bytes]);
+        kernel.memory.upload(
+            &TensorMap {
+                address,
+                ..words(&[1])
+            }
+            .to_bytes(),
+        );
+        kernel.run().unwrap();
+        Vec::from_iter(kernel.memory.download(address).into_iter().step_by(4))
+    };
+    assert_eq!(stored(20), [1, 2, 3, 4, 9]);
+    assert_eq!(stored(8), [1, 2]);
 }
 
 #[test]
-fn sparse_and_single_bit_products_are_those_of_mma() {
-    let (c, a) = ("{%c0, %c1, %c2, %c3}", "{%r0, %r1, %r2, %r3}");
-    let metadata = "and.b32 %v, %t, 1; mad.lo.u32 %v, %v, 0x05050050, 0x8E49D48C;";
-    let rows = |count: usize| {
-        let b = format!("{{{}}}", ["%f0", "%f1", "%f2", "%f3"][..count].join(", "));
-        (
-            format!(".reg .b32 %f<4>; ldmatrix.sync.aligned.m8n8.x{count}.shared.b16 {b}, [%w];"),
-            b,
-        )
-    };
-    let same = |wgmma: &str, mma: String| {
-        let waited = format!(
-            "{metadata} wgmma.fence.sync.aligned; wgmma.mma_async.{wgmma}; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+fn a_wrong_address_in_a_cluster_says_where_it_points() {
+    let fault = |access: &str| {
+        let body = format!(
+            "setp.eq.u32 %p, %peer, 0; barrier.cluster.arrive; barrier.cluster.wait; {access}
+            barrier.cluster.arrive; barrier.cluster.wait;"
         );
-        let expected = sums(&format!("{metadata} {mma}"));
-        assert!(expected.iter().any(|&sum| sum != expected[0]));
-        assert_eq!(sums(&waited), expected, "{wgmma}");
+        kernel(&body, 2, 1).fault().kind.to_string()
     };
-    let ((load, b), (load_two, two)) = (rows(4), rows(2));
-    for (k, types, rest) in [
-        (32, "f32.f16.f16", ", 1, 1, 0"),
-        (32, "f32.bf16.bf16", ", 1, 1, 0"),
-        (64, "s32.s8.u8", ""),
-    ] {
-        let (sum, selector) = (&types[..3], u32::from(k == 32));
-        same(
-            &format!("sp.sync.aligned.m64n8k{k}.{types} {c}, {a}, %a, %v, {selector}, 1{rest}"),
-            format!(
-                "{load} mma.sp.sync.aligned.m16n8k{k}.row.col.{types}.{sum} {c}, {a}, {b}, {c}, %v, {selector};"
-            ),
-        );
-    }
-    same(
-        &format!("sync.aligned.m64n8k256.s32.b1.b1.and.popc {c}, {a}, %a, 1"),
-        format!(
-            "{load_two} mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc {c}, {a}, {two}, {c};"
-        ),
-    );
+    let remote = "mapa.shared::cluster.u32 %w, %s, %peer; st.shared.u32 [%w], 1;";
+    assert!(fault(remote).contains("which is in another block"));
+    let absent = "mapa.shared::cluster.u32 %w, %s, 5; st.shared::cluster.u32 [%w], 1;";
+    assert!(fault(absent).ends_with("that is rank 5"));
+    // The address is given as the block counts it, whatever its rank.
+    assert!(fault("@%p st.shared.u32 [%s+8192], 1;").ends_with("shared memory at 0x2400"));
 }
 
 #[test]

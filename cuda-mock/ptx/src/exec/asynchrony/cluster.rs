@@ -1,22 +1,30 @@
 //! Clusters. The first block holds the others, and they take turns on one core.
 //!
-//! A shared address is that of the block which uses it, unless its top byte is a rank plus one.
+//! As on hardware, the top byte of a shared address is the rank of its block.
 
 use super::AsyncNotice;
 use super::phase::Awaited;
 use crate::exec::{Block, Environment, Flow, Mask, Notice, Outcome, window};
 use crate::ir::Inst;
-use crate::{FaultKind, Launch, Region};
+use crate::{Access, FaultKind, Launch, Region};
 use std::cell::RefCell;
 use std::rc::Rc;
 
 const RANK_SHIFT: u32 = 24;
 const OFFSET: u64 = (1 << RANK_SHIFT) - 1;
 
-/// The shared or generic `address` in the block of this rank, as that of rank `own` names it.
-pub(crate) fn in_block(address: u64, rank: u64, own: u64) -> u64 {
-    let top = if rank == own { 0 } else { rank.min(0xFE) + 1 };
-    address & !(0xFF << RANK_SHIFT) | top << RANK_SHIFT
+/// The same place as the shared or generic `address`, in the block of this rank.
+pub(crate) fn in_block(address: u64, rank: u64) -> u64 {
+    address & !(0xFF << RANK_SHIFT) | rank.min(0xFF) << RANK_SHIFT
+}
+
+/// The rank that a shared or generic address is in, and the address there.
+#[inline(always)]
+pub(crate) fn split_shared(address: u64) -> (usize, usize) {
+    (
+        (address as u32 >> RANK_SHIFT) as usize,
+        (address & OFFSET) as usize,
+    )
 }
 
 /// What the others need to know of a block.
@@ -113,37 +121,70 @@ impl Block {
         Some(action(&mut members.borrow_mut()))
     }
 
-    /// The rank that a shared or generic address is in, and the address there.
-    #[inline]
-    pub(crate) fn split_shared(&self, address: u64) -> (usize, usize) {
-        let rank = match address as u32 >> RANK_SHIFT {
-            0 => self.cluster.rank,
-            top => top as usize - 1,
-        };
-        (rank, (address & OFFSET) as usize)
+    /// What its own shared addresses hold beyond those of the first block.
+    #[inline(always)]
+    pub(crate) fn shared_origin(&self) -> u64 {
+        (self.cluster.rank as u64) << RANK_SHIFT
     }
 
     /// Given the region of its own shared memory, that of the block which `address` names.
     #[inline(always)]
     pub(in crate::exec) fn shared_region(&self, own: Region, address: u64) -> Region {
-        match address as u32 >> RANK_SHIFT {
-            top if top != 0 && self.is_in_cluster() => self.remote_region(own, top),
-            _ => own,
+        match self.is_in_cluster() && split_shared(address).0 != self.cluster.rank {
+            true => (self.remote_region(own, address))
+                .filter(|_| self.reaches_cluster())
+                .unwrap_or(own),
+            false => own,
         }
     }
 
     #[inline(never)]
-    fn remote_region(&self, own: Region, top: u32) -> Region {
-        let host = self.with_members(|all| Some(all.get(top as usize - 1)?.shared));
-        let base = own.base + (u64::from(top) << RANK_SHIFT);
-        host.flatten()
-            .map_or(own, |host| Region::new(base, own.len, host, true))
+    fn remote_region(&self, own: Region, address: u64) -> Option<Region> {
+        let rank = split_shared(address).0;
+        let host = self.with_members(|all| Some(all.get(rank)?.shared))??;
+        Some(Region::new(
+            in_block(own.base, rank as u64),
+            own.len,
+            host,
+            true,
+        ))
+    }
+
+    /// Whether the current instruction may be given an address in another block.
+    fn reaches_cluster(&self) -> bool {
+        !self.inst().semantics.is_for_own_block
+    }
+
+    /// The fault of an access that no block's shared memory holds, or none that it can reach.
+    #[cold]
+    pub(in crate::exec) fn shared_fault(&self, own: Region, access: Access) -> FaultKind {
+        let is_own = !self.is_in_cluster() || split_shared(access.address).0 == self.cluster.rank;
+        let is_held = |region: Region| region.contains(access.address);
+        if !is_own && self.reaches_cluster() {
+            FaultKind::OutsideCluster(access)
+        } else if !is_own && self.remote_region(own, access.address).is_some_and(is_held) {
+            FaultKind::NotOwnShared(access)
+        } else {
+            let address = access.address.wrapping_sub(self.shared_origin()) as u32;
+            FaultKind::OutOfBounds(Access {
+                address: address.into(),
+                ..access
+            })
+        }
     }
 
     /// Whether a generic address is in the shared memory of another block.
     #[inline(always)]
-    pub(crate) fn is_remote(address: u64) -> bool {
-        window::resolve(address).0 == crate::Space::Shared && address as u32 >> RANK_SHIFT != 0
+    pub(crate) fn is_remote(&self, address: u64) -> bool {
+        window::resolve(address).0 == crate::Space::Shared
+            && split_shared(address).0 != self.cluster.rank
+    }
+
+    /// Whether a host address is in the shared memory of any block of its cluster.
+    #[inline(never)]
+    pub(in crate::exec) fn is_cluster_memory(&self, place: *const u8) -> bool {
+        let holds = |of: &Member| place.addr().wrapping_sub(of.shared.addr()) < self.shared_bytes;
+        self.with_members(|all| all.iter().any(holds)) == Some(true)
     }
 
     /// `barrier.cluster.arrive`.

@@ -8,7 +8,7 @@ mod cluster;
 mod phase;
 mod transfer;
 
-pub(crate) use cluster::{Membership, in_block};
+pub(crate) use cluster::{Membership, in_block, split_shared};
 pub(crate) use phase::{Mbarrier, Waiting};
 pub(crate) use transfer::{Move, Reduction, Transfer};
 

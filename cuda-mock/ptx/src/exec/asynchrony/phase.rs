@@ -4,6 +4,7 @@
 //! is a hang, and the barrier says what is missing.
 
 use super::AsyncNotice;
+use crate::exec::asynchrony::split_shared;
 use crate::exec::{Block, CodeAddress, Environment, Flow, Mask, Notice, Party, WARP, bits};
 use crate::ir::{Addressing, Inst};
 use crate::{Fault, FaultKind, Launch, Space};
@@ -16,6 +17,8 @@ pub(crate) struct Mbarrier {
     pub pending: u64,
     /// Bytes still to come, modulo the field's size.
     pub transactions: u64,
+    /// 1 for `.layout::v1`, which an H100 only remembers.
+    pub layout: u64,
 }
 
 impl Mbarrier {
@@ -27,18 +30,23 @@ impl Mbarrier {
         let field = |index: u32| bits >> (Mbarrier::BITS * index) & Mbarrier::FIELD;
         Mbarrier {
             phase: bits >> 63,
-            expected: field(2),
+            layout: bits >> 62 & 1,
+            expected: field(2) & Mbarrier::MOST,
             pending: field(1),
             transactions: field(0),
         }
     }
 
     pub(crate) fn pack(self) -> u64 {
-        [self.expected, self.pending, self.transactions]
-            .into_iter()
-            .fold(self.phase, |all, field| {
-                all << Mbarrier::BITS | field & Mbarrier::FIELD
-            })
+        [
+            self.layout << 20 | self.expected,
+            self.pending,
+            self.transactions,
+        ]
+        .into_iter()
+        .fold(self.phase, |all, field| {
+            all << Mbarrier::BITS | field & Mbarrier::FIELD
+        })
     }
 
     /// Starts the next phase if this one is complete.
@@ -53,13 +61,39 @@ impl Mbarrier {
         }
     }
 
-    /// What it is once so many bytes have come.
-    pub(crate) fn completed(self, bytes: u64) -> Mbarrier {
-        Mbarrier {
-            transactions: self.transactions.wrapping_sub(bytes),
+    /// What it is once it expects so many more bytes. Those that have come count as fewer.
+    pub(crate) fn expecting(self, bytes: i64) -> Result<Mbarrier, String> {
+        let missing = i64::from(self.missing_bytes()) + bytes;
+        if missing.unsigned_abs() > Mbarrier::MOST {
+            return Err(format!(
+                "an mbarrier would have {missing} bytes to come, but counts up to {}",
+                Mbarrier::MOST
+            ));
+        }
+        let transactions = missing as u64;
+        Ok(Mbarrier {
+            transactions,
             ..self
         }
-        .settled()
+        .settled())
+    }
+
+    /// What it is after so many arrivals, of which later phases have `dropped` fewer.
+    pub(crate) fn arriving(self, count: u64, dropped: u64) -> Result<Mbarrier, String> {
+        match (
+            self.pending.checked_sub(count),
+            self.expected.checked_sub(dropped),
+        ) {
+            (Some(pending), Some(expected)) => Ok(Mbarrier {
+                pending,
+                expected,
+                ..self
+            }),
+            _ => Err(format!(
+                "an arrival at an mbarrier that expects only {} more",
+                self.pending
+            )),
+        }
     }
 
     fn missing_bytes(self) -> i32 {
@@ -149,7 +183,7 @@ impl Block {
         let kind = match failed.awaited {
             Awaited::Cluster { missing } => FaultKind::ClusterHang { missing },
             Awaited::Mbarrier(address, state) => FaultKind::PhaseHang {
-                address: self.split_shared(address).1 as u32,
+                address: split_shared(address).1 as u32,
                 parity: state.phase as u32,
                 arrivals: [state.pending as u32, state.expected as u32],
                 bytes: state.missing_bytes(),
@@ -190,7 +224,7 @@ impl Block {
         let old = Mbarrier::unpack(unsafe { place.read_unaligned() });
         let new = match change(old) {
             Ok(new) => new,
-            Err(cause) => return self.fail(lane, FaultKind::IllegalInstruction { cause }),
+            Err(cause) => return self.fail(lane, FaultKind::BarrierOverflow { cause }),
         };
         // SAFETY: as above.
         unsafe { place.write_unaligned(new.pack()) };

@@ -54,10 +54,9 @@ impl Transfer {
     }
 
     /// Sends it to the same places in the block of another rank.
-    fn redirect(&mut self, rank: u64, own: u64) {
+    fn redirect(&mut self, rank: u64) {
         let places = self.moves.iter_mut().map(|piece| &mut piece.to);
-        (places.chain(&mut self.barrier))
-            .for_each(|place| *place = super::in_block(*place, rank, own));
+        (places.chain(&mut self.barrier)).for_each(|place| *place = super::in_block(*place, rank));
     }
 }
 
@@ -105,7 +104,7 @@ impl Block {
             return self.deliver_once(transfer, env);
         };
         crate::exec::bits(u32::from(ranks as u16)).try_for_each(|rank| {
-            transfer.redirect(rank as u64, self.cluster.rank as u64);
+            transfer.redirect(rank as u64);
             self.deliver_once(transfer, env)
         })
     }
@@ -139,8 +138,8 @@ impl Block {
             }
         }
         if let Some(barrier) = transfer.barrier {
-            let bytes = transfer.data.len() as u64;
-            self.change_mbarrier((None, barrier), lane, env, |old| Ok(old.completed(bytes)))?;
+            let bytes = transfer.data.len() as i64;
+            self.change_mbarrier((None, barrier), lane, env, |old| old.expecting(-bytes))?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use super::memory::Element;
 use crate::Space;
+use crate::exec::Home;
 use crate::exec::MemoryOp;
 use crate::exec::{
     Affine, Block, Environment, Flow, Lane, Operation, Places, Rows, Scattered, Shape, WARP, bits,
@@ -40,7 +41,7 @@ impl<E: Element, const ADDS: bool> Atomic<E, ADDS> {
         let [b, c] = [b, c].map(|value| E::Lane::from_bits(value.affine.base).bits());
         let new = match ADDS {
             true => old.wrapping_add(b),
-            false => combine([old, b, c, block.is_shared_memory(place.cast()).into()]),
+            false => combine([old, b, c, block.home_of(place.cast()) as u64]),
         };
         (E::narrow(new).widen().bits() == old).then_some(old)
     }
@@ -105,21 +106,21 @@ impl<E: Element, const ADDS: bool> Operation for Atomic<E, ADDS> {
         for warp in bits(warps) {
             for lane in bits(block.active.0[warp]) {
                 let place: *mut E = places.at(warp, lane);
-                let (b, c, shared) = (
+                let (b, c, home) = (
                     b.get(warp, lane).bits(),
                     c.get(warp, lane).bits(),
-                    block.is_shared_memory(place.cast()),
+                    block.home_of(place.cast()),
                 );
                 let update = |old: u64| {
                     if ADDS {
                         old.wrapping_add(b)
                     } else {
-                        combine([old, b, c, shared.into()])
+                        combine([old, b, c, home as u64])
                     }
                 };
                 // SAFETY: the place was checked, and the atomic path is taken only if it is aligned.
                 let old = unsafe {
-                    if shared || !place.is_aligned() {
+                    if home != Home::Global || !place.is_aligned() {
                         let old = place.read_unaligned();
                         place.write_unaligned(E::narrow(update(old.widen().bits())));
                         old

@@ -19,6 +19,7 @@ pub(crate) mod sample;
 mod system;
 pub(crate) mod tensor;
 pub(crate) mod tensor_copy;
+pub(crate) mod tensor_walk;
 pub(crate) mod texel;
 mod tiles;
 pub(crate) mod vector;

@@ -27,6 +27,10 @@ pub(crate) struct Product {
     pub selector: Option<usize>,
 }
 
+/// Stands for an element that a sparse `A` does not store. It reads as zero, but makes no NaN of an
+/// infinity, since the product is never formed.
+pub(super) const ABSENT: u64 = 1 << 63;
+
 /// Columns of a result that are worked out side by side.
 const COLUMNS: usize = 8;
 
@@ -74,12 +78,12 @@ impl Terms {
 fn fused_sum(
     a: &[Terms],
     b: &[Terms],
-    places: &[usize],
+    places: impl Iterator<Item = usize> + Clone,
     c: Terms,
     result: Layout,
 ) -> [u64; COLUMNS] {
     let mut leading = c.exponents.map(|exponent| exponent.max(-133));
-    for &k in places {
+    for k in places.clone() {
         let exponent = a[k / COLUMNS].exponents[k % COLUMNS];
         for (leading, other) in leading.iter_mut().zip(b[k].exponents) {
             *leading = (*leading).max(exponent + other);
@@ -89,7 +93,7 @@ fn fused_sum(
         leading.map(|leading| f64::from_bits(((1023 + KEPT_DIGITS - leading) as u64) << 52));
     let mut sums: [f64; COLUMNS] =
         std::array::from_fn(|column| (c.values[column] * scales[column]).trunc());
-    for &k in places {
+    for k in places {
         let (value, b) = (a[k / COLUMNS].values[k % COLUMNS], &b[k].values);
         for column in 0..COLUMNS {
             sums[column] += (value * b[column] * scales[column]).trunc();
@@ -284,15 +288,17 @@ impl Product {
                     std::array::from_fn(|column| b[column * depth + k]),
                 );
             }
-            for (a, sums) in rows
+            for ((terms, a), sums) in rows
                 .chunks(depth.div_ceil(COLUMNS))
+                .zip(a.chunks(depth))
                 .zip(sums.chunks_mut(self.d.columns))
             {
                 let c = &mut sums.as_chunks_mut::<COLUMNS>().0[group];
                 let (mut sum, mut layout) = (if is_tiny { [0; COLUMNS] } else { *c }, from);
                 for places in places.chunks(step) {
+                    let places = places.iter().copied().filter(|&k| a[k] != ABSENT);
                     (sum, layout) = (
-                        fused_sum(a, &columns, places, Terms::new(layout, sum), to),
+                        fused_sum(terms, &columns, places, Terms::new(layout, sum), to),
                         to,
                     );
                 }
@@ -370,7 +376,7 @@ pub(super) fn spread(
     let (element_bits, columns) = (a.element.bits() as usize, a.columns);
     let unit_bits = if element_bits >= 16 { 16 } else { 8 };
     let threads = columns * element_bits / unit_bits / 8;
-    let mut dense = vec![0; 2 * stored.len()];
+    let mut dense = vec![ABSENT; 2 * stored.len()];
     for (index, &element) in stored.iter().enumerate() {
         let (row, bit) = (index / columns, index % columns * element_bits);
         let unit = bit / unit_bits;

@@ -1,9 +1,10 @@
 //! Copies between a tensor in global memory and a tile in shared memory.
 
+use super::tensor_walk::{Rows, TensorCopy};
 use crate::exec::asynchrony::Transfer;
 use crate::exec::{Block, Environment, Flow};
 use crate::ir::Addressing;
-use crate::{FaultKind, Im2col, TensorElement, TensorMap};
+use crate::{FaultKind, TensorElement, TensorMap};
 
 const PIECE: u64 = Transfer::PIECE as u64;
 /// What stands for an element outside the tensor, in each 16 bits, if that is to be a NaN.
@@ -15,101 +16,22 @@ pub(crate) fn swizzled(address: u64, span: u64) -> u64 {
     address ^ (address >> 7 & (span / PIECE - 1)) << 4
 }
 
-/// One thread's operands.
-pub(crate) struct TensorCopy {
-    pub loads: bool,
-    /// A generic address.
-    pub tile: u64,
-    pub coordinates: Vec<i64>,
-    /// For an im2col copy.
-    pub offsets: Option<[i64; 3]>,
-}
-
-impl TensorCopy {
-    /// The coordinates at which each row of the tile starts, and the elements in a row.
-    fn rows(&self, map: &TensorMap) -> Result<(Vec<[i64; 5]>, u64), String> {
-        let mut first = [0; 5];
-        first[..self.coordinates.len()].copy_from_slice(&self.coordinates);
-        if map.rank != self.coordinates.len() {
-            return Err(format!(
-                "a copy in {} dimensions through a map of {}",
-                self.coordinates.len(),
-                map.rank
-            ));
-        }
-        if !self.loads && first.iter().any(|&index| index < 0) {
-            return Err(format!(
-                "a tensor store from the negative coordinates {:?}",
-                self.coordinates
-            ));
-        }
-        if first[0] * i64::from(map.element.bytes()) % PIECE as i64 != 0 {
-            return Err(format!(
-                "a tensor copy whose rows start at element {}, which is at no multiple of {PIECE} bytes",
-                first[0]
-            ));
-        }
-        match (map.im2col, self.offsets) {
-            (None, None) => Ok((tiled_rows(map, first)?, map.box_sizes[0].into())),
-            (Some(walk), Some(offsets)) => {
-                Ok((im2col_rows(map, walk, first, offsets), walk.channels.into()))
-            }
-            _ => Err("a tiled copy needs a tiled map, and an im2col copy an im2col map".into()),
-        }
-    }
-}
-
-fn tiled_rows(map: &TensorMap, first: [i64; 5]) -> Result<Vec<[i64; 5]>, String> {
-    let count = |axis: usize| u64::from(map.box_sizes[axis].div_ceil(map.steps[axis]));
-    let rows: u64 = (1..map.rank).map(count).product();
-    if rows > crate::exec::MAX_SHARED / PIECE {
-        return Err(format!(
-            "a box of {rows} rows, which no shared memory holds"
-        ));
-    }
-    let row = |mut number: u64| {
-        let mut at = first;
-        for (axis, index) in at.iter_mut().enumerate().take(map.rank).skip(1) {
-            *index += (number % count(axis)) as i64 * i64::from(map.steps[axis]);
-            number /= count(axis);
-        }
-        at
-    };
-    Ok((0..rows).map(row).collect())
-}
-
-/// The pixels from `at` on, along each spatial dimension of the bounding box and then through the images.
-fn im2col_rows(
-    map: &TensorMap,
-    walk: Im2col,
-    mut at: [i64; 5],
-    offsets: [i64; 3],
-) -> Vec<[i64; 5]> {
-    let images = map.rank - 1;
-    let mut next = || {
-        let (mut row, mut carries) = (at, true);
-        for axis in 1..images {
-            row[axis] += offsets[axis - 1];
-            if carries {
-                at[axis] += i64::from(map.steps[axis]);
-                carries =
-                    at[axis] >= map.sizes[axis] as i64 + i64::from(walk.upper_corner[axis - 1]);
-                if carries {
-                    at[axis] = walk.lower_corner[axis - 1].into();
-                }
-            }
-        }
-        at[images] += i64::from(carries);
-        row
-    };
-    (0..walk.pixels).map(|_| next()).collect()
-}
-
 /// To the nearest even number with ten digits after the first.
 fn to_tf32(bits: u32) -> u32 {
     match f32::from_bits(bits).is_nan() {
         true => 0x7FFF_E000,
         false => (bits + 0xFFF + (bits >> 13 & 1)) & !0x1FFF,
+    }
+}
+
+/// A store writes all of a piece that is partly in the tensor. What passes the end of an allocation
+/// is left out, since it falls in the slack before the next.
+fn stored_bytes(address: u64, inside: u64, env: &mut Environment<'_>) -> u64 {
+    match inside < PIECE {
+        true => (env.region(address)).map_or(inside, |region| {
+            (region.base + region.len as u64 - address).clamp(inside, PIECE)
+        }),
+        false => PIECE,
     }
 }
 
@@ -130,11 +52,7 @@ impl Block {
         // SAFETY: `place` checked that these bytes can be read.
         let bytes = unsafe { place.cast::<[u8; 128]>().read() };
         match TensorMap::from_bytes(&bytes) {
-            Some(map) if map.interleave == 0 => Ok(map),
-            Some(_) => {
-                let instruction = "cp.async.bulk.tensor, through an interleaved map".into();
-                self.fail(lane, FaultKind::Unsupported { instruction })
-            }
+            Some(map) => Ok(map),
             None => {
                 let cause = format!("the 128 bytes at {address:#x} are no tensor map");
                 self.fail(lane, FaultKind::IllegalInstruction { cause })
@@ -150,7 +68,11 @@ impl Block {
         copy: &TensorCopy,
         env: &mut Environment<'_>,
     ) -> Flow {
-        let (rows, elements) = match copy.rows(map) {
+        let Rows {
+            starts,
+            width,
+            pitch,
+        } = match copy.rows(map) {
             Ok(rows) => rows,
             Err(cause) => return self.fail(transfer.lane, FaultKind::IllegalInstruction { cause }),
         };
@@ -161,12 +83,12 @@ impl Block {
             communicates: false,
         };
         self.place(how, copy.tile, false, transfer.lane, env)?;
-        let (size, span) = (i64::from(map.element.bytes()), PIECE << map.swizzle);
-        let (width, length) = (elements * size as u64, map.sizes[0] as i64 * size);
+        let (size, span) = (map.unit() as i64, map.span());
+        let length = map.sizes[0] as i64 * size;
         let fill = [if map.fills_nan { NAN_FILL } else { 0 }.to_le_bytes(); Transfer::PIECE / 2];
-        for (row, start) in rows
+        for (row, start) in starts
             .into_iter()
-            .zip((copy.tile..).step_by(width.max(span) as usize))
+            .zip((copy.tile..).step_by(pitch as usize))
         {
             let is_inside =
                 (1..map.rank).all(|axis| (0..map.sizes[axis] as i64).contains(&row[axis]));
@@ -176,9 +98,9 @@ impl Block {
                 .map(|(&index, stride)| stride.wrapping_mul(index as u64));
             let line = distances.fold(map.address, u64::wrapping_add);
             for offset in (0..width).step_by(Transfer::PIECE) {
-                let (column, whole) = (row[0] * size + offset as i64, (width - offset).min(PIECE));
+                let column = row[0] * size + offset as i64;
                 let inside = if is_inside && column >= 0 {
-                    (length - column).clamp(0, whole as i64) as u64
+                    (length - column).clamp(0, PIECE as i64) as u64
                 } else {
                     0
                 };
@@ -187,6 +109,11 @@ impl Block {
                     swizzled(start + offset, span),
                 );
                 if inside > 0 {
+                    let inside = if copy.loads {
+                        inside
+                    } else {
+                        stored_bytes(global, inside, env)
+                    };
                     let (from, to) = if copy.loads {
                         (global, shared)
                     } else {
@@ -205,11 +132,8 @@ impl Block {
                         }
                     }
                 }
-                if copy.loads && inside < whole {
-                    transfer.give(
-                        shared + inside,
-                        &fill.as_flattened()[inside as usize..whole as usize],
-                    );
+                if copy.loads && inside < PIECE {
+                    transfer.give(shared + inside, &fill.as_flattened()[inside as usize..]);
                 }
             }
         }

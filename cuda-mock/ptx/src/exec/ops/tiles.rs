@@ -14,6 +14,8 @@ const HALF: usize = WARP / 2;
 /// holds every term exactly.
 const SAFE: std::ops::Range<i32> = -40..40;
 const NO_EXPONENT: i32 = -10_000;
+/// The exponent of an element that a sparse `A` does not store.
+const NOT_STORED: i32 = 2 * NO_EXPONENT;
 
 /// The factors of one term of a sum, in each lane.
 #[derive(Clone, Copy)]
@@ -84,6 +86,19 @@ impl RowTerms {
                     factors.values.as_chunks_mut().0[row] = [all.values[4 * row + term % 4]; 4];
                     factors.exponents.as_chunks_mut().0[row] =
                         [all.exponents[4 * row + term % 4]; 4];
+                }
+            }
+        }
+    }
+
+    /// Leaves out those of the last register's floats that have no bits in `stored`.
+    pub(super) fn omit(&mut self, element: Element, stored: &Row<u32>) {
+        let last = self.count - 128 / element.bits() as usize..self.count;
+        for (term, factors) in self.factors[last].iter_mut().enumerate() {
+            let shift = term as u32 / 4 * element.bits();
+            for (row, exponents) in factors.exponents.as_chunks_mut().0.iter_mut().enumerate() {
+                if stored[4 * row + term % 4] >> shift & 1 == 0 {
+                    *exponents = [NOT_STORED; 4];
                 }
             }
         }
@@ -176,7 +191,7 @@ fn decode(
         softfloat::BF16 => (map(words, |word| f32::from_bits(word << 16)), -126),
         softfloat::TF32 => (map(words, |word| f32::from_bits(word >> 13 << 13)), -126),
         softfloat::E5M2 => (map(words, |word| from_half(word << 8)), -14),
-        _ => (map(words, from_e4m3), -14),
+        _ => (map(words, from_e4m3), -6),
     };
     let exponents = map(&values, |value| exponent(value, lowest));
     *is_extreme |= are_extreme(&exponents, 1);
@@ -323,7 +338,7 @@ fn step_in_doubles(
     to: Layout,
 ) -> Row<u32> {
     std::array::from_fn(|lane| {
-        let pairs = || a.iter().zip(b);
+        let pairs = || (a.iter().zip(b)).filter(|(a, _)| a.exponents[lane] != NOT_STORED);
         let exponents = pairs().map(|(a, b)| a.exponents[lane] + b.exponents[lane % HALF]);
         let leading = exponents.fold(old.exponents[lane].max(-133), i32::max);
         let scale = f64::from_bits(((1023 + digits - leading) as u64) << 52);

@@ -3,7 +3,7 @@
 //! The sums are worked out at once. That they count only after the wait is for the checks to judge.
 
 use super::fragment::{Element, Fragment, Role};
-use super::tensor::{KEPT_DIGITS, spread};
+use super::tensor::{ABSENT, KEPT_DIGITS, spread};
 use super::tensor_copy::swizzled;
 use super::tiles::{ColumnTerms, Operands, Precision, add_floats, add_integers, map};
 use crate::exec::{
@@ -159,7 +159,8 @@ impl WarpgroupProduct {
         Ok(())
     }
 
-    /// The registers of a warp's dense `A`, given those of the half that is stored.
+    /// The registers of a warp's dense `A`, given those of the half that is stored. Eight more
+    /// have the lowest bit of each stored element.
     fn densely(
         &self,
         block: &Block,
@@ -184,7 +185,7 @@ impl WarpgroupProduct {
         });
         let metadata_row = self.sum_registers() + if self.has_a_in_registers { 6 } else { 3 };
         let metadata = |lane| block.staged(metadata_row, warp * WARP + lane);
-        let mut dense = vec![[0; WARP]; 8];
+        let mut dense = vec![[0; WARP]; 16];
         for (index, value) in spread(&fragment, &Vec::from_iter(elements), selector, metadata)
             .into_iter()
             .enumerate()
@@ -194,6 +195,7 @@ impl WarpgroupProduct {
                 index % (2 * fragment.columns),
             );
             dense[register][lane] |= (value as u32) << shift;
+            dense[8 + register][lane] |= u32::from(value != ABSENT) << shift;
         }
         dense
     }
@@ -259,8 +261,11 @@ impl Block {
                     *registers = product.densely(block, warp, selector, registers);
                 }
                 rows.iter_mut().for_each(|terms| terms.clear());
-                for (index, register) in registers.iter().enumerate() {
+                for (index, register) in registers.iter().take(8).enumerate() {
                     rows[index % 2].extend(a.element, &a.signed(register));
+                    if let (Some(stored), Element::Float(_)) = (registers.get(8 + index), a.element) {
+                        rows[index % 2].omit(a.element, stored);
+                    }
                 }
             }
             let is_packed = product.sum.bits() == 16;

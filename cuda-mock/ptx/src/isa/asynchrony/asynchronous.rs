@@ -82,7 +82,7 @@ pub(in crate::isa) fn group(l: &mut Lowering<'_, '_>) -> Lowered {
     let has = |name| l.statement.modifiers.contains(&name);
     let (is_bulk, commits, mut spared) = (has("bulk"), has("commit_group"), None);
     if has("wait_group") {
-        l.flag("read");
+        l.one_of(&["read", "sync_restrict::proxy::async"]);
         spared = Some(u32::try_from(l.literal(0)?).unwrap_or(u32::MAX));
     }
     l.custom(None, &[], move |block, _, env| {

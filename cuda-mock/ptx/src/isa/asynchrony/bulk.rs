@@ -1,9 +1,10 @@
 //! Bulk copies, and stores that count their bytes on an `mbarrier` as those do.
 
 use crate::exec::asynchrony::{Reduction, Transfer};
-use crate::exec::{Block, window};
+use crate::exec::{Block, POISON, window};
 use crate::ir::{Class, Ordered, Reg, Role};
 use crate::isa::atomic::combination;
+use crate::isa::memory::SCOPES;
 use crate::isa::operand::Fit;
 use crate::isa::{FLOATS, Lowered, Lowering, WIDES, WORDS};
 use crate::types::Type;
@@ -11,14 +12,35 @@ use crate::{FaultKind, Space};
 
 pub(in crate::isa) const REDUCTIONS: &[&str] =
     &["and", "or", "xor", "add", "inc", "dec", "min", "max"];
+const MULTICASTS: &[&str] = &["multicast::cluster", "multicast::cluster::16b"];
 const COUNTS_BYTES: &str = "mbarrier::complete_tx::bytes";
+
+/// The types that a bulk copy can combine with global memory in this way.
+pub(in crate::isa) fn reducible(operation: &str) -> &'static [Type] {
+    use Type::*;
+    match operation {
+        "and" | "or" | "xor" => &[B32, B64],
+        "inc" | "dec" => &[U32],
+        "add" => &[U32, S32, U64, F16, BF16, F32, F64],
+        _ => &[U32, S32, U64, S64, F16, BF16],
+    }
+}
 
 /// Whether a block can have another do this to its shared memory.
 fn reduces_remotely(operation: &str, ty: Type) -> bool {
-    match operation {
-        "and" | "or" | "xor" => ty == Type::B32,
-        "inc" | "dec" => ty == Type::U32,
-        _ => WORDS.contains(&ty) || (operation, ty) == ("add", Type::U64),
+    let is_word = ty.bits() == 32 && !ty.is_float();
+    is_word && reducible(operation).contains(&ty) || (operation, ty) == ("add", Type::U64)
+}
+
+/// Unlike an atomic, a copy keeps subnormal sums unless it is told to flush them.
+pub(in crate::isa) fn reduction(operation: &str, ty: Type, flushes: bool) -> Reduction {
+    let operation = match (operation, ty) {
+        ("add", Type::F32) if !flushes => "add.noftz",
+        _ => operation,
+    };
+    Reduction {
+        combine: combination(operation, ty),
+        size: ty.bytes() as usize,
     }
 }
 
@@ -90,7 +112,7 @@ impl Lowering<'_, '_> {
         }
         next += between(self, next, operands)?;
         let may_multicast = signals && !self.statement.modifiers.contains(&"shared::cta");
-        let ranks = (may_multicast && self.flag("multicast::cluster")).then_some(operands.len());
+        let ranks = (may_multicast && self.one_of(MULTICASTS).is_some()).then_some(operands.len());
         if ranks.is_some() {
             self.reach_cluster();
             operands.push(self.source(next, Type::B16)?);
@@ -128,29 +150,35 @@ pub(in crate::isa) fn copy(l: &mut Lowering<'_, '_>) -> Lowered {
     }
     let reduction = match operation {
         Some(operation) => {
-            l.flag("noftz");
-            let ty = l.ty(&[
-                WORDS,
-                WIDES,
-                FLOATS,
-                &[Type::B32, Type::B64, Type::F16, Type::BF16],
-            ])?;
+            let ty = l.ty(&[reducible(operation)])?;
+            match (operation, ty) {
+                ("add", Type::F16 | Type::BF16) => _ = l.require(&["noftz"])?,
+                ("add", Type::F32) => _ = l.flag("noftz"),
+                _ => {}
+            }
             if to == Some(Space::Shared) && !reduces_remotely(operation, ty) {
                 return l.invalid("shared memory has no such reduction");
             }
-            Some(Reduction {
-                combine: combination(operation, ty),
-                size: ty.bytes() as usize,
-            })
+            Some(reduction(operation, ty, false))
         }
         None => None,
     };
+    if l.one_of(&["weak", "relaxed"]) == Some("relaxed") {
+        l.require(SCOPES)?;
+        if operation.is_none() {
+            l.ty(&[&[Type::B128]])?;
+        }
+    }
     let mut operands = vec![
         l.generic_address(0, to)?,
         l.generic_address(1, from)?,
         l.source(2, Type::U32)?,
     ];
-    let completion = l.completion(to, 3, &mut operands, |_, _, _| Ok(0))?;
+    let has_margins = from == Some(Space::Global) && l.flag("ignore_oob");
+    if has_margins {
+        operands.extend([l.source(3, Type::U32)?, l.source(4, Type::U32)?]);
+    }
+    let completion = l.completion(to, operands.len(), &mut operands, |_, _, _| Ok(0))?;
     let is_ordered = reduction.is_some() && to == Some(Space::Global);
     l.stage(&operands);
     l.custom(None, &[], move |block, _, env| {
@@ -168,14 +196,28 @@ pub(in crate::isa) fn copy(l: &mut Lowering<'_, '_>) -> Lowered {
             }
             let (mut transfer, ranks) = completion.begin(block, lane);
             transfer.reduction = reduction.clone();
+            let margin = |row| {
+                if has_margins {
+                    block.staged(row, lane)
+                } else {
+                    0
+                }
+            };
+            let read = margin(3)..size.saturating_sub(margin(4));
             // One side is shared memory, which a longer copy has left by then.
             for offset in (0..size.min(crate::exec::MAX_SHARED)).step_by(Transfer::PIECE) {
-                let piece = (
-                    from.wrapping_add(offset),
-                    to.wrapping_add(offset),
-                    Transfer::PIECE as u8,
-                );
-                block.fetch(&mut transfer, piece, env)?;
+                let piece = |at, size| (from.wrapping_add(at), to.wrapping_add(at), size);
+                let bytes = offset..offset + Transfer::PIECE as u64;
+                if read.start <= bytes.start && bytes.end <= read.end {
+                    block.fetch(&mut transfer, piece(offset, Transfer::PIECE as u8), env)?;
+                    continue;
+                }
+                for at in bytes {
+                    match read.contains(&at) {
+                        true => block.fetch(&mut transfer, piece(at, 1), env)?,
+                        false => transfer.give(to.wrapping_add(at), &[POISON as u8]),
+                    }
+                }
             }
             block.deliver(&mut transfer, ranks, env)?;
         }
@@ -203,7 +245,9 @@ pub(in crate::isa) fn store(l: &mut Lowering<'_, '_>) -> Lowered {
         l.vector_length()
     };
     let ty = l.ty(&[WORDS, WIDES, FLOATS, &[Type::B32, Type::B64]])?;
-    if operation.is_some_and(|operation| !reduces_remotely(operation, ty)) {
+    let reduces =
+        |operation| reduces_remotely(operation, ty) || (operation, ty) == ("add", Type::S64);
+    if !operation.is_none_or(reduces) {
         return l.invalid("shared memory has no such reduction");
     }
     let size = ty.bytes() as usize;
@@ -214,10 +258,7 @@ pub(in crate::isa) fn store(l: &mut Lowering<'_, '_>) -> Lowered {
     for value in l.elements(1, count)? {
         operands.push(l.read(value, ty, Fit::Exact)?);
     }
-    let reduction = operation.map(|operation| Reduction {
-        combine: combination(operation, ty),
-        size,
-    });
+    let reduction = operation.map(|operation| reduction(operation, ty, false));
     l.reach_cluster();
     l.stage(&operands);
     l.custom(None, &[], move |block, _, env| {

@@ -1,6 +1,6 @@
 //! The addresses of a cluster's blocks, and its barrier.
 
-use crate::exec::asynchrony::in_block;
+use crate::exec::asynchrony::{in_block, split_shared};
 use crate::exec::ops::control::BRANCH;
 use crate::ir::{Class, Effect, Op, Reg, Role, Semantics};
 use crate::isa::{Lowered, Lowering};
@@ -15,33 +15,27 @@ impl Lowering<'_, '_> {
         (function.uses_cluster, function.is_asynchronous) = (true, true);
     }
 
-    /// The address that is the second operand, its type, and the block's own rank.
-    fn cluster_address(&mut self) -> Lowered<(Reg, Type, Reg)> {
+    /// The address that is the second operand, and its type.
+    fn cluster_address(&mut self) -> Lowered<(Reg, Type)> {
         self.flag("shared::cluster");
+        self.reach_cluster();
         let ty = self.ty(ADDRESSES)?;
-        Ok((
-            self.source(1, ty)?,
-            ty,
-            self.special("%cluster_ctarank", Type::U32)?,
-        ))
+        Ok((self.source(1, ty)?, ty))
     }
 }
 
 pub(in crate::isa) fn mapa(l: &mut Lowering<'_, '_>) -> Lowered {
-    let ((address, ty, own), rank) = (l.cluster_address()?, l.source(2, Type::U32)?);
-    l.reach_cluster();
-    let mapped = l.scalar(
-        ty.class(),
-        &[address, rank, own],
-        |[address, rank, own, _]| in_block(address, rank, own),
-    );
+    let ((address, ty), rank) = (l.cluster_address()?, l.source(2, Type::U32)?);
+    let mapped = l.scalar(ty.class(), &[address, rank], |[address, rank, ..]| {
+        in_block(address, rank)
+    });
     l.assign(ty, mapped)
 }
 
 pub(in crate::isa) fn getctarank(l: &mut Lowering<'_, '_>) -> Lowered {
-    let (address, _, own) = l.cluster_address()?;
-    let rank = l.scalar(Class::Word, &[address, own], |[address, own, ..]| {
-        (address >> 24 & 0xFF).checked_sub(1).unwrap_or(own)
+    let (address, _) = l.cluster_address()?;
+    let rank = l.scalar(Class::Word, &[address], |[address, ..]| {
+        split_shared(address).0 as u64
     });
     l.assign(Type::U32, rank)
 }

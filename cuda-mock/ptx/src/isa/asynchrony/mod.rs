@@ -5,3 +5,4 @@ pub(super) mod bulk;
 pub(super) mod cluster;
 pub(super) mod mbarrier;
 pub(super) mod tensor_copy;
+pub(super) mod tensormap;

@@ -17,13 +17,20 @@ fn holder(row: usize, column: usize, transposed: bool) -> (usize, usize) {
     (row * 4 + column / 2, column % 2 * 16)
 }
 
-/// `ldmatrix` and `stmatrix`. Each thread gives the address of one row.
+/// `ldmatrix` and `stmatrix`. Each thread gives the address of one row. A row of 4-bit integers
+/// is widened to bytes.
 pub(in crate::isa) fn transfer(l: &mut Lowering<'_, '_>) -> Lowered {
     l.whole_warp()?;
     let (stores, transposed, space) = (l.opcode() == "stmatrix", l.flag("trans"), l.space());
     let count = usize::from(l.require(&["x1", "x2", "x4"])?.as_bytes()[1] - b'0');
-    l.require(&["m8n8"])?;
-    l.ty(&[&[Type::B16]])?;
+    let widens = !stores && !transposed && l.flag("m8n16");
+    for modifier in if widens {
+        ["s8", "s4"]
+    } else {
+        ["m8n8", "b16"]
+    } {
+        l.require(&[modifier])?;
+    }
     if !matches!(space, None | Some(Space::Shared)) {
         return l.invalid("the matrix is in shared memory");
     }
@@ -39,7 +46,7 @@ pub(in crate::isa) fn transfer(l: &mut Lowering<'_, '_>) -> Lowered {
     let (space, address) = (address.space, l.effective(address));
     l.custom(None, &[address], move |block, inst, env| {
         let whole = inst.whole(inst.sources[0], space, 16);
-        if !stores && block.load_matrices(&whole, count, transposed, env) {
+        if !stores && !widens && block.load_matrices(&whole, count, transposed, env) {
             return Ok(());
         }
         for (first, matrix) in bits(block.active_warps)
@@ -58,7 +65,21 @@ pub(in crate::isa) fn transfer(l: &mut Lowering<'_, '_>) -> Lowered {
                         .map(|(holder, shift)| ((words[holder] >> shift) as u16).to_le_bytes());
                     block.write_bytes(space, address, halves.as_flattened(), lane, env)?;
                 } else {
-                    block.read_bytes(space, address, 16, halves.as_flattened_mut(), lane, env)?;
+                    if widens {
+                        let mut packed = [0; 8];
+                        block.read_bytes(space, address, 8, &mut packed, lane, env)?;
+                        halves =
+                            packed.map(|two| [two << 4, two].map(|top| (top as i8 >> 4) as u8));
+                    } else {
+                        block.read_bytes(
+                            space,
+                            address,
+                            16,
+                            halves.as_flattened_mut(),
+                            lane,
+                            env,
+                        )?;
+                    }
                     for ((holder, shift), half) in holders.into_iter().zip(halves) {
                         words[holder] |= u64::from(u16::from_le_bytes(half)) << shift;
                     }

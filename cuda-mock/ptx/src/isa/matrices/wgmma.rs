@@ -89,6 +89,9 @@ pub(in crate::isa) fn multiply(l: &mut Lowering<'_, '_>) -> Lowered {
             .collect::<Lowered<Vec<_>>>()
     };
     let mut next = if is_sparse { 6 } else { 4 };
+    if matches!(l.operand(next - 1)?, Operand::Number(_)) {
+        l.choice(&mut (next - 1), [0, 1])?;
+    }
     let (count, adds) = (product.sum_registers(), l.source(next - 1, Type::Pred)?);
     let (mut sources, [yes, no]) = (words(l, 0, count)?, [1, 0].map(|bits| l.word(bits)));
     sources.extend([l.select(adds, yes, no), l.source(2, Type::B64)?]);

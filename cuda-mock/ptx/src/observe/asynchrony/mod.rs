@@ -133,15 +133,13 @@ impl BlockChecker {
             AsyncNotice::Pause => self.set_paused(block.cluster.rank, true),
             AsyncNotice::Resume => self.set_paused(block.cluster.rank, false),
             AsyncNotice::Exit => self.on_exit(block),
-            AsyncNotice::BarrierInit(barrier) => {
-                self.with_phases(block, barrier, phases::Phases::restart)
-            }
-            AsyncNotice::PhaseEnd(barrier) => self.with_phases(block, barrier, phases::Phases::end),
+            AsyncNotice::BarrierInit(barrier) => self.with_phases(barrier, phases::Phases::restart),
+            AsyncNotice::PhaseEnd(barrier) => self.with_phases(barrier, phases::Phases::end),
             AsyncNotice::PhaseSeen {
                 barrier,
                 warp,
                 lanes,
-            } => self.on_phase_seen(block, barrier, warp, lanes),
+            } => self.on_phase_seen(barrier, warp, lanes),
             AsyncNotice::ClusterArrival { releases } => self.on_cluster_arrival(block, releases),
             AsyncNotice::ClusterPhaseEnd => self.on_cluster_phase_end(),
             AsyncNotice::ClusterPhaseSeen(threads) => self.on_cluster_phase_seen(block, threads),

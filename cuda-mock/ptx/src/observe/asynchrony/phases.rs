@@ -3,6 +3,7 @@
 
 use super::{Agent, Series};
 use crate::check::Clock;
+use crate::exec::asynchrony::split_shared;
 use crate::exec::{Block, Mask, WARP, bits};
 use crate::ir::Inst;
 use crate::observe::BlockChecker;
@@ -30,18 +31,12 @@ impl Phases {
 impl BlockChecker {
     pub(super) fn with_phases<T>(
         &mut self,
-        block: &Block,
         barrier: u64,
         action: impl FnOnce(&mut Phases) -> T,
     ) -> T {
         let cluster = self.asynchrony.cluster();
         let mut cluster = cluster.borrow_mut();
-        action(
-            cluster
-                .mbarriers
-                .entry(block.split_shared(barrier))
-                .or_default(),
-        )
+        action(cluster.mbarriers.entry(split_shared(barrier)).or_default())
     }
 
     /// What some lanes of a warp bring to a barrier. Time must have moved on if they release.
@@ -66,7 +61,7 @@ impl BlockChecker {
             while let Some(lane) = bits(rest).next().map(|lane| warp * WARP + lane) {
                 let lanes = rest & block.alike_in_warp(inst.sources[0], lane);
                 let clock = self.brought(block, warp, lanes, inst.semantics.releases);
-                self.with_phases(block, block.generic_address(inst, lane), |phases| {
+                self.with_phases(block.generic_address(inst, lane), |phases| {
                     phases.brought.join(&clock)
                 });
                 rest &= !lanes;
@@ -75,8 +70,8 @@ impl BlockChecker {
     }
 
     /// A thread starts something that completes in the current phase of a barrier.
-    pub(super) fn count_on(&mut self, block: &Block, barrier: u64) -> Agent {
-        let (rank, address) = block.split_shared(barrier);
+    pub(super) fn count_on(&mut self, barrier: u64) -> Agent {
+        let (rank, address) = split_shared(barrier);
         let owner = self
             .asynchrony
             .cluster()
@@ -84,7 +79,7 @@ impl BlockChecker {
             .members
             .get(rank)
             .map_or(0, |member| member.number);
-        self.with_phases(block, barrier, |phases| {
+        self.with_phases(barrier, |phases| {
             phases.copies = phases.copies.saturating_add(1);
             let agent = Agent::new(owner, Series::Barrier(address), phases.copies);
             agent.complete(&mut phases.brought);
@@ -96,11 +91,11 @@ impl BlockChecker {
     pub(super) fn release_through(&mut self, block: &Block, barrier: u64, lane: usize) {
         self.order.tick();
         let clock = self.brought(block, lane / WARP, 1 << (lane % WARP), true);
-        self.with_phases(block, barrier, |phases| phases.brought.join(&clock));
+        self.with_phases(barrier, |phases| phases.brought.join(&clock));
     }
 
-    pub(super) fn on_phase_seen(&mut self, block: &Block, barrier: u64, warp: usize, lanes: u32) {
-        let ended = self.with_phases(block, barrier, |phases| phases.ended.clone());
+    pub(super) fn on_phase_seen(&mut self, barrier: u64, warp: usize, lanes: u32) {
+        let ended = self.with_phases(barrier, |phases| phases.ended.clone());
         self.order.observe(warp, lanes, &ended, true);
     }
 

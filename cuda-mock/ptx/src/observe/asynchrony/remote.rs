@@ -2,12 +2,13 @@
 
 use super::Agent;
 use super::shadow::Access;
+use crate::Region;
 use crate::check::{Clock, Event, Problem, Written};
+use crate::exec::asynchrony::split_shared;
 use crate::exec::{Block, Environment, Mask, MemoryOp, Party};
 use crate::ir::{Detail, Inst, Role, Strength};
 use crate::observe::BlockChecker;
 use crate::observe::taint::{Cause, Origin, Taint};
-use crate::{Region, Space};
 use rustc_hash::FxHashMap;
 
 /// One block of the cluster.
@@ -134,8 +135,8 @@ impl BlockChecker {
         address: u64,
         action: impl FnOnce(&Written, usize) -> T,
     ) -> Option<T> {
-        let (rank, address) = block.split_shared(address);
-        let offset = address.checked_sub(self.shared_base as u32 as usize)?;
+        let (rank, address) = split_shared(address);
+        let offset = address.checked_sub(self.shared_start())?;
         if rank == block.cluster.rank {
             return Some(action(&self.shared_written, offset));
         }
@@ -158,7 +159,7 @@ impl BlockChecker {
         let offset =
             |lane: usize| (block.generic_address(inst, lane) as u32).wrapping_sub(base) as usize;
         let is_inside = |lane: usize| {
-            Block::is_remote(block.generic_address(inst, lane)) && offset(lane) + size <= region.len
+            block.is_remote(block.generic_address(inst, lane)) && offset(lane) + size <= region.len
         };
         if !block.active.lanes().all(is_inside) {
             return false;
@@ -167,14 +168,6 @@ impl BlockChecker {
             block.active.first_lane(),
             inst.semantics.role == Role::Arrival,
         );
-        if inst.addressing.space == Some(Space::Shared) && !inst.semantics.reaches_cluster {
-            self.blame(
-                Problem::NotOwnShared,
-                self.party(block, first),
-                None,
-                block.active_count,
-            );
-        }
         let mut access = Access {
             is_remote: true,
             ..Access::plain(self.event(block, inst, memory_op, first))
@@ -203,7 +196,7 @@ impl BlockChecker {
                 };
                 visit.lane = lane;
                 visit.enter(
-                    block.split_shared(block.generic_address(inst, lane)),
+                    split_shared(block.generic_address(inst, lane)),
                     size,
                     is_idle,
                 );
@@ -211,10 +204,10 @@ impl BlockChecker {
         });
         for lane in block.active.lanes() {
             let address = block.generic_address(inst, lane);
-            let agent = is_arrival.then(|| self.count_on(block, address));
+            let agent = is_arrival.then(|| self.count_on(address));
             self.reach(
                 block,
-                block.split_shared(address).0,
+                split_shared(address).0,
                 (access.event, lane),
                 agent,
                 false,
@@ -263,7 +256,7 @@ impl BlockChecker {
         let Some(gaps) = gaps.filter(|&gaps| reads && gaps != 0) else {
             return;
         };
-        let cause = Cause::Unwritten(crate::exec::window::SHARED, block.split_shared(address).1);
+        let cause = Cause::Unwritten(crate::exec::window::SHARED, split_shared(address).1);
         let taint = Taint::of_bytes(
             gaps as u8,
             Origin {

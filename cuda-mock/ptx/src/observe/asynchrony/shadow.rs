@@ -298,7 +298,7 @@ impl BlockChecker {
     ) {
         let place = (
             block.cluster.rank,
-            self.shared_base as u32 as usize + record.low as usize,
+            self.shared_start() + record.low as usize,
         );
         self.visit(
             Access::plain(record.event),
@@ -324,7 +324,7 @@ impl BlockChecker {
         if block.inst().semantics.role == Role::Arrival {
             access.event.kind.strength = Strength::Device;
         }
-        let (start, size) = (self.shared_base as u32 as usize, usize::from(record.size));
+        let (start, size) = (self.shared_start(), usize::from(record.size));
         let stores = record.kind().memory_op == MemoryOp::Write;
         self.visit(access, 0, launch, |visit, checker| {
             let (log, mut last) = (&checker.shared_log, [None; 2]);

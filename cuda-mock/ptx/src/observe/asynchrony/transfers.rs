@@ -7,6 +7,7 @@ use super::shadow::Access;
 use super::{Agent, Series};
 use crate::Space;
 use crate::check::{AccessKind, Event, Kind, Record, Written, lines};
+use crate::exec::asynchrony::split_shared;
 use crate::exec::asynchrony::{Move, Transfer};
 use crate::exec::{Block, Environment, MemoryOp, window};
 use crate::ir::Strength;
@@ -53,7 +54,7 @@ impl BlockChecker {
         };
         let counting = event(MemoryOp::Update, Strength::Device);
         let agent = match transfer.barrier {
-            Some(barrier) => self.count_on(block, barrier),
+            Some(barrier) => self.count_on(barrier),
             None => {
                 let groups = self.asynchrony.bulk_groups.entry(lane).or_default();
                 groups.started = groups.started.saturating_add(1);
@@ -80,7 +81,7 @@ impl BlockChecker {
                     .filter_map(|piece| Some((piece.from?, piece.size)))
                 {
                     if is_shared(from) {
-                        visit.enter(block.split_shared(from), size.into(), || false);
+                        visit.enter(split_shared(from), size.into(), || false);
                     }
                 }
             },
@@ -102,11 +103,11 @@ impl BlockChecker {
                         .get(offset..offset.wrapping_add(bytes.len()))
                         == Some(bytes)
                 };
-                visit.enter(block.split_shared(piece.to), bytes.len(), is_idle);
+                visit.enter(split_shared(piece.to), bytes.len(), is_idle);
             }
         });
         if let Some(barrier) = transfer.barrier.filter(|&barrier| is_shared(barrier)) {
-            let place = block.split_shared(barrier);
+            let place = split_shared(barrier);
             if place.1 < crate::exec::MAX_SHARED as usize {
                 self.visit(access(counting, kind), lane, env.launch, |visit, _| {
                     visit.enter(place, 8, || false)
@@ -133,7 +134,7 @@ impl BlockChecker {
             self.check_array(
                 block,
                 lane,
-                addresses.map(|address| block.split_shared(address).1),
+                addresses.map(|address| split_shared(address).1),
                 env.launch,
             );
         }

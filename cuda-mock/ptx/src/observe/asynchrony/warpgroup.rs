@@ -118,7 +118,7 @@ impl BlockChecker {
         all: &[Tiles],
         env: &mut Environment<'_>,
     ) {
-        let (start, mut gaps) = (self.shared_base as u32 as usize, Vec::new());
+        let (start, mut gaps) = (self.shared_start(), Vec::new());
         self.order.tick();
         self.shared_written.settle_own();
         for Tiles { first_warp, pieces } in all {

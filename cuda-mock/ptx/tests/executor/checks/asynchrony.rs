@@ -164,10 +164,6 @@ fn another_block_is_there_only_between_two_barriers() {
         "AbsentBlock",
         &format!("{FILL} {SYNC} barrier.cluster.arrive; {read} barrier.cluster.wait; <<{SYNC}>>"),
     );
-    in_a_cluster(
-        "NotOwnShared",
-        &format!("{FILL} {SYNC} ld.shared<<::cluster>>.u32 %v, [%w]; {SYNC}"),
-    );
 }
 
 #[test]

@@ -1,35 +1,11 @@
 //! Makes a kernel of each form in `forms.txt`.
 
 use super::values::{THREADS, bits};
-use super::{Case, HEADER};
+use super::{Case, HEADER, patterns};
 use std::fmt::Write;
 
 /// Bytes of global memory that each thread may use as it likes, at the start of the output.
 const SCRATCH: usize = 32;
-
-fn expand(pattern: &str, forms: &mut Vec<String>) {
-    let definition = pattern
-        .match_indices('<')
-        .map(|(at, _)| at)
-        .find(|&at| pattern.as_bytes().get(at + 2) == Some(&b':'));
-    if let Some(start) = definition {
-        let end = start + pattern[start..].find('>').unwrap();
-        for choice in pattern[start + 3..end].split('/') {
-            let chosen = [&pattern[..start], choice, &pattern[end + 1..]].concat();
-            expand(
-                &chosen.replace(&format!("{}>", &pattern[start..start + 2]), choice),
-                forms,
-            );
-        }
-    } else if let Some((before, rest)) = pattern.split_once('(') {
-        let (choices, after) = rest.split_once(')').unwrap();
-        choices
-            .split('/')
-            .for_each(|choice| expand(&[before, choice, after].concat(), forms));
-    } else {
-        forms.push(pattern.trim().into());
-    }
-}
 
 fn register_type(ty: &str) -> String {
     match ty.trim_start_matches("tame:") {
@@ -66,7 +42,7 @@ fn instantiate(form: &str) -> (String, [Vec<String>; 2]) {
     (text + rest, operands)
 }
 
-fn case(name: &str) -> Case {
+pub(super) fn case(name: &str) -> Case {
     let (form, image) = name
         .split_once(" @ ")
         .map_or((name, None), |(form, image)| (form, Some(image.to_owned())));
@@ -149,6 +125,7 @@ fn case(name: &str) -> Case {
         block: [256, 1, 1],
         sources,
         image,
+        tensor_map: None,
         output: start..end,
         result_sizes,
     }
@@ -160,15 +137,5 @@ pub(super) fn cases() -> Vec<Case> {
 
 /// The forms of a file of patterns.
 pub(super) fn expanded(patterns: &str) -> Vec<Case> {
-    let mut forms = Vec::new();
-    let patterns = patterns
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'));
-    patterns.for_each(|pattern| expand(pattern, &mut forms));
-    let mut seen = std::collections::HashSet::new();
-    forms
-        .iter()
-        .filter(|form| seen.insert(*form))
-        .map(|form| case(form))
-        .collect()
+    Vec::from_iter(patterns::expanded(patterns).iter().map(|form| case(form)))
 }

@@ -1,38 +1,49 @@
 //! Generated kernels, compared bit for bit with what an H100 gave.
 //!
-//! `recordings.txt` has a digest of each case's output there, or `refused`, or `faults`. To record again:
+//! `recordings.txt` has a digest of each case's output there, or `refused`, or `faults` and a code. To record again:
 //!
 //! ```text
-//! RECORDING=/some/folder cargo test -p cuda-mock-ptx write_cases -- --ignored
+//! RECORDING=/some/folder PTXAS=/path/to/ptxas-13.5 cargo test -p cuda-mock-ptx write_cases -- --ignored
 //! python3 record.py /some/folder       # on the GPU; writes outputs.zip and recordings.txt
 //! ```
 //!
+//! With `ONLY_NEW=1` the first step leaves out the cases that have a recording. Add the new lines
+//! to the old, and sort them.
+//!
 //! Run them with `--release` too: the optimiser has its own ideas about NaNs.
 //!
-//! With `RECORDING` set, the tests use that folder's recordings and show which values differ.
+//! With `RECORDING` set, the tests prefer that folder's recordings and show which values differ.
 
 mod close;
+mod clusters;
 mod forms;
 mod image;
 mod minimums;
+mod patterns;
+mod products;
 mod programs;
 mod sequences;
+mod tensor_copies;
 mod values;
 
 use crate::device::{Memory, run};
-use cuda_mock_ptx::{Launch, Module};
+use cuda_mock_ptx::{FaultKind, Launch, Module, TensorMap};
 use proptest::prelude::*;
 use serde_json::json;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 use std::io::Read;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::{env, fs};
 
 const HEADER: &str = ".version 8.8\n.target sm_90\n.address_size 64\n";
+const HOPPER_HEADER: &str = ".version 8.8\n.target sm_90a\n.address_size 64\n";
+const NEWEST_HEADER: &str = ".version 9.5\n.target sm_90a\n.address_size 64\n";
 
-/// A kernel named `test`, which takes its output, an image's handle and its sources.
+/// A kernel named `test`, which takes its output, an image's handle or a tensor map's address, and
+/// its sources.
 struct Case {
     name: String,
     ptx: Vec<u8>,
@@ -41,6 +52,8 @@ struct Case {
     /// The type of each source.
     sources: Vec<String>,
     image: Option<String>,
+    /// Its address is an offset in the output.
+    tensor_map: Option<TensorMap>,
     /// The bytes of the output that count. They start as zeros.
     output: std::ops::Range<usize>,
     /// The bytes of each result; all threads' first results come before any second one.
@@ -72,13 +85,25 @@ fn digest(bytes: &[u8]) -> String {
     format!("{:08x}", hash >> 32 ^ hash & 0xFFFF_FFFF)
 }
 
+/// What the driver returns after a fault.
+fn code(fault: &FaultKind) -> &'static str {
+    match fault {
+        FaultKind::OutOfBounds(access) if access.names_another_block() => "715",
+        FaultKind::OutOfBounds(_) | FaultKind::NotMulticast { .. } => "700",
+        FaultKind::IllegalInstruction { .. } | FaultKind::NotOwnShared(_) => "715",
+        FaultKind::Misaligned(_) => "716",
+        FaultKind::Trap | FaultKind::OutsideCluster(_) | FaultKind::BarrierOverflow { .. } => "719",
+        _ => "no code",
+    }
+}
+
 impl Case {
     /// What names it in the recordings.
     fn key(&self) -> String {
-        digest(self.name.trim_start_matches('~').as_bytes())
+        digest(self.name.trim_start_matches(['~', '!']).as_bytes())
     }
 
-    fn run(&self, module: &Arc<Module>, portable: bool) -> Result<Vec<u8>, String> {
+    fn run(&self, module: &Arc<Module>, portable: bool) -> Result<Vec<u8>, FaultKind> {
         let memory = Memory::default();
         let output = memory.upload(&vec![0; self.output.end]);
         let sources = self
@@ -87,7 +112,14 @@ impl Case {
             .enumerate()
             .map(|(position, ty)| memory.upload(&source(ty, position)));
         let mut launch = Launch::new(module.clone(), 0, self.grid, self.block);
-        launch.params = [output, self.image.as_deref().map_or(0, image::handles)]
+        let resource = match self.tensor_map {
+            Some(map) => {
+                let address = output + map.address;
+                memory.upload(&TensorMap { address, ..map }.to_bytes())
+            }
+            None => self.image.as_deref().map_or(0, image::handles),
+        };
+        launch.params = [output, resource]
             .into_iter()
             .chain(sources)
             .flat_map(u64::to_le_bytes)
@@ -97,7 +129,7 @@ impl Case {
             Some(description) => run(&image::WithImage::new(&memory, description), launch),
             None => run(&memory, launch),
         }
-        .map_err(|fault| fault.to_string())?;
+        .map_err(|fault| fault.kind)?;
         Ok(memory.download(output).split_off(self.output.start))
     }
 
@@ -107,10 +139,14 @@ impl Case {
             Ok(_) if recorded == "refused" => return Err("the H100's driver refuses this".into()),
             parsed => Arc::new(parsed.map_err(|error| error.to_string())?),
         };
-        let output = match self.run(&module, false) {
-            Err(_) if recorded == "faults" => return Ok(()),
-            Ok(_) if recorded == "faults" => return Err("this faults on the H100".into()),
-            output => output?,
+        let output = match (self.run(&module, false), recorded.strip_prefix("faults ")) {
+            (Err(fault), Some(recorded)) if code(&fault) == recorded => return Ok(()),
+            (Err(fault), Some(code)) => return Err(format!("{fault}, but {code} on the H100")),
+            (Ok(_), Some(code)) => return Err(format!("this faults with {code} on the H100")),
+            (output, None) if self.name.starts_with('!') => {
+                return output.err().map(drop).ok_or("this must fault".into());
+            }
+            (output, None) => output.map_err(|fault| fault.to_string())?,
         };
         if self.name.starts_with('~') {
             close::check(self, &output, recorded)
@@ -142,12 +178,9 @@ impl Case {
                 let [got, wanted] =
                     [output, &wanted].map(|bytes| number(&bytes[start + thread * size..][..*size]));
                 if got != wanted {
-                    let sources = self
-                        .sources
-                        .iter()
-                        .enumerate()
-                        .take(4)
-                        .map(|(at, ty)| number(&source(ty, at)[thread * 8..][..8]));
+                    let sources = self.sources.iter().enumerate().take(4).map(|(at, ty)| {
+                        number(&source(ty, at)[thread % values::THREADS * 8..][..8])
+                    });
                     lines.push(format!("\n    result {result} of thread {thread}, from {:x?}: {got:x}, not {wanted:x}", sources.collect::<Vec<_>>()));
                 }
             }
@@ -192,11 +225,8 @@ fn folder() -> Option<PathBuf> {
 /// What the H100 made of each case, by its key.
 fn recordings() -> HashMap<String, String> {
     let fresh = folder().map(|folder| fs::read_to_string(folder.join("recordings.txt")).unwrap());
-    let lines = fresh
-        .as_deref()
-        .unwrap_or(include_str!("recordings.txt"))
-        .lines();
-    lines
+    (include_str!("recordings.txt").lines())
+        .chain(fresh.iter().flat_map(|text| text.lines()))
         .filter_map(|line| line.split_once(' '))
         .map(|(key, result)| (key.into(), result.into()))
         .collect()
@@ -218,6 +248,26 @@ fn check_all(cases: Vec<Case>) {
 #[test]
 fn instruction_forms() {
     check_all(forms::cases());
+}
+
+#[test]
+fn warpgroup_products() {
+    check_all(products::cases());
+}
+
+#[test]
+fn copies_through_tensor_maps() {
+    check_all(tensor_copies::cases());
+}
+
+#[test]
+fn forms_in_clusters() {
+    check_all(clusters::cases());
+}
+
+#[test]
+fn forms_since_ptx_9_0() {
+    check_all(clusters::newer());
 }
 
 #[test]
@@ -266,6 +316,19 @@ proptest! {
     }
 }
 
+/// A cubin runs on a driver that is too old for its PTX.
+fn assemble(case: &Case) -> Vec<u8> {
+    let [source, cubin] = ["case.ptx", "case.cubin"].map(|name| folder().unwrap().join(name));
+    fs::write(&source, &case.ptx).unwrap();
+    let mut ptxas = Command::new(env::var_os("PTXAS").expect("PTXAS names ptxas 13.5"));
+    let status = ptxas
+        .args(["-arch=sm_90a", "-o"])
+        .args([&cubin, &source])
+        .status();
+    assert!(status.unwrap().success(), "{}", case.name);
+    fs::read(cubin).unwrap()
+}
+
 #[test]
 #[ignore = "writes the cases for record.py"]
 fn write_cases() {
@@ -277,12 +340,21 @@ fn write_cases() {
     };
     let groups = [
         forms::cases(),
+        products::cases(),
+        tensor_copies::cases(),
+        clusters::cases(),
+        clusters::newer(),
         recorded_sequences(),
         programs::programs(),
         programs::files(),
     ];
     let (mut cases, mut sources) = (BTreeMap::new(), BTreeMap::new());
-    for case in groups.iter().flatten() {
+    let recorded: HashSet<_> = (include_str!("recordings.txt").lines())
+        .filter(|_| env::var_os("ONLY_NEW").is_some())
+        .filter_map(|line| Some(line.split_once(' ')?.0))
+        .collect();
+    let is_wanted = |case: &&Case| !recorded.contains(&*case.key());
+    for case in groups.iter().flatten().filter(is_wanted) {
         let key = |(position, ty): (usize, &String)| {
             sources
                 .entry(format!("{ty} {position}"))
@@ -296,8 +368,8 @@ fn write_cases() {
             .flat_map(|text| image::Description::parse(text).levels());
         let entry = json!({
             "name": case.name, "ptx": case.ptx.iter().copied().map(char::from).collect::<String>(),
-            "grid": case.grid, "block": case.block, "sources": keys, "output": [case.output.start, case.output.end],
-            "result_sizes": case.result_sizes, "image": case.image, "levels": levels.map(|(extent, bytes)| json!([extent, hex(&bytes)])).collect::<Vec<_>>(),
+            "cubin": case.ptx.starts_with(NEWEST_HEADER.as_bytes()).then(|| hex(&assemble(case))), "grid": case.grid, "block": case.block, "sources": keys, "output": [case.output.start, case.output.end],
+            "result_sizes": case.result_sizes, "tensor_map": case.tensor_map.as_ref().map(tensor_copies::arguments), "image": case.image, "levels": levels.map(|(extent, bytes)| json!([extent, hex(&bytes)])).collect::<Vec<_>>(),
         });
         assert!(
             cases.insert(case.key(), entry).is_none(),

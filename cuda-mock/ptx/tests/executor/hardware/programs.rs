@@ -21,6 +21,7 @@ fn program(name: &str, text: &str) -> Case {
         block: [128, 1, 1],
         sources,
         image: None,
+        tensor_map: None,
         output: 0..1024,
         result_sizes: vec![4],
     }

@@ -30,9 +30,10 @@ TEXTURE_FLAGS = {"integer": 1, "normalised": 2, "srgb": 16, "seamless": 64}
 BORDER = (0.3, -0.75, 2.0, 1.0)
 HOST, ARRAY = 1, 3
 OPTIMISATION_LEVEL = (c_int * 1)(7)
+NON_PORTABLE_CLUSTERS = 14
 THREADS = 1024
 FAULTS = "faults"
-START_SECONDS, CASE_SECONDS = 15, 3
+START_SECONDS, CASE_SECONDS = 30, 10
 
 
 class DriverError(Exception):
@@ -116,6 +117,25 @@ def make_image(case: Json, options: list[str]) -> c_uint64:
     return create("cuTexObjectCreate", resource, struct.pack("7I7f48x", *fields), None)
 
 
+def tensor_map(fields: Json, output: c_uint64) -> c_uint64:
+    """The device address of an encoded map of a tensor in the output."""
+
+    def pack(code: str, name: str) -> bytes:
+        return struct.pack(f"{len(fields[name])}{code}", *fields[name])
+
+    space = ctypes.create_string_buffer(256)
+    encoded = c_void_p(ctypes.addressof(space) + 127 & -128)
+    tensor = [fields["element"], fields["rank"], c_uint64(output.value + fields["offset"])]
+    tensor += pack("Q", "sizes"), pack("Q", "strides")
+    rest = pack("I", "steps"), fields["interleave"], fields["swizzle"], 0, fields["fill"]
+    if "box" in fields:
+        call("cuTensorMapEncodeTiled", encoded, *tensor, pack("I", "box"), *rest)
+    else:
+        walk = pack("i", "lower"), pack("i", "upper"), fields["channels"], fields["pixels"]
+        call("cuTensorMapEncodeIm2col", encoded, *tensor, *walk, *rest)
+    return upload(ctypes.string_at(encoded, 128))
+
+
 @cache
 def job() -> Json:
     loaded: Json = json.loads((Path(sys.argv[1]) / "cases.json").read_text())
@@ -130,16 +150,20 @@ def source(key: str) -> c_uint64:
 def run(case: Json) -> bytes | None:
     """The case's output, or None if the driver refuses its text."""
     text, options = case["ptx"].encode("latin-1") + b"\0", case["name"].endswith("unoptimised")
+    image = bytes.fromhex(case["cubin"]) if case["cubin"] else text
     try:
-        module = create("cuModuleLoadDataEx", text, options, OPTIMISATION_LEVEL, (c_void_p * 1)())
+        module = create("cuModuleLoadDataEx", image, options, OPTIMISATION_LEVEL, (c_void_p * 1)())
     except DriverError:
         return None
     start, end = case["output"]
     output, result = upload(bytes(end)), ctypes.create_string_buffer(end)
     arguments = [output, handles(case) if case["image"] else c_uint64()]
+    if case["tensor_map"]:
+        arguments[1] = tensor_map(case["tensor_map"], output)
     arguments += map(source, case["sources"])
     pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
     function = create("cuModuleGetFunction", module, b"test")
+    call("cuFuncSetAttribute", function, NON_PORTABLE_CLUSTERS, 1)
     call("cuLaunchKernel", function, *case["grid"], *case["block"], c_int(0), None, pointers, None)
     if status := library().cuCtxSynchronize():
         raise KernelError(status)
@@ -165,15 +189,18 @@ def summary(case: Json, output: bytes) -> str:
 
 
 def serve(keys: list[str], pipe: Connection) -> None:
-    """Send each case's output in turn. An error ends the process, as its context may be lost."""
+    """Send each case's output in turn. A fault ends the process, whose context is lost."""
     library()
     for key in keys:
         case = job()["cases"][key]
         try:
             output = run(case)
         except KernelError as error:
-            pipe.send((FAULTS, str(error).encode()))
+            pipe.send((f"{FAULTS} {error}", b""))
             return
+        except DriverError as error:
+            pipe.send((f"is wrong: {error}", b""))
+            continue
         pipe.send(("refused", b"") if output is None else (summary(case, output), output))
 
 
@@ -192,7 +219,7 @@ def run_some(keys: list[str]) -> Results:
                 results[keys[0]] = ours.recv()
                 answer, keys, patience = results[keys[0]][0], keys[1:], CASE_SECONDS
         child.kill()
-        if keys and answer != FAULTS:
+        if keys and not answer.startswith(FAULTS):
             print(f"failed: {job()['cases'][keys.pop(0)]['name']}", file=sys.stderr)
     return results
 

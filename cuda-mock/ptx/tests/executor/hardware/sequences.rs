@@ -240,6 +240,7 @@ pub(super) fn case(seed: u64) -> Case {
         block,
         sources: vec!["b64".into()],
         image: None,
+        tensor_map: None,
         output,
         result_sizes: vec![4],
     }

@@ -156,6 +156,7 @@ fn value(name: &str, edge: Option<usize>, thread: usize, random: u64) -> u64 {
         "count" if random.is_multiple_of(8) => integer(32, None, random >> 3),
         "count" => random % 71,
         "two_of_four" => nibbles(&[4, 8, 9, 12, 13, 14]),
+        "any_two_of_four" => nibbles(&[1, 2, 3, 4, 6, 7, 8, 9, 11, 12, 13, 14]),
         "one_of_two" => nibbles(&[4, 14]),
         "place" => real(-2.0, 12.0),
         "unit" => real(-1.5, 4.0),

@@ -156,9 +156,16 @@ impl State {
                 roles: ["read", "written"],
                 help: "have each thread that writes run fence.proxy.async, before the barrier that the reader follows",
             },
-            Problem::TileOverrun { variable, size, offset } => Words {
+            Problem::TileOverrun {
+                variable,
+                size,
+                offset,
+            } => Words {
                 kind: Kind::OutOfBounds,
-                message: format!("a tile starts in `{}`, which has {size} bytes of shared memory, and reaches its byte {offset}", source_name(variable)),
+                message: format!(
+                    "a tile starts in `{}`, which has {size} bytes of shared memory, and reaches its byte {offset}",
+                    source_name(variable)
+                ),
                 roles: ["accessed", ""],
                 help: "check the start, the strides and the swizzle in the descriptor, or the size of the copy, against the array",
             },
@@ -171,7 +178,9 @@ impl State {
             },
             Problem::NoMatrixFence => Words {
                 kind: Kind::KernelRace,
-                message: "wgmma takes registers that its warp has used, with no wgmma.fence between".into(),
+                message:
+                    "wgmma takes registers that its warp has used, with no wgmma.fence between"
+                        .into(),
                 roles: ["multiplied", ""],
                 help: "run wgmma.fence before the first wgmma, and whenever other instructions have used its registers",
             },
@@ -179,16 +188,14 @@ impl State {
                 kind: Kind::KernelRace,
                 message: format!(
                     "a thread reaches into the shared memory of block {rank} of its cluster, which may {}",
-                    if *has_started { "have exited" } else { "not have started" }
+                    if *has_started {
+                        "have exited"
+                    } else {
+                        "not have started"
+                    }
                 ),
                 roles: ["accessed", "exited"],
                 help: "put cluster.sync() before the first access of another block's memory, and after the last",
-            },
-            Problem::NotOwnShared => Words {
-                kind: Kind::OutOfBounds,
-                message: "an instruction for a block's own shared memory is given an address in another block".into(),
-                roles: ["accessed", ""],
-                help: "give it the state space .shared::cluster, or use a generic address",
             },
             Problem::AbsentLane { lane, usage } => misuse(
                 format!(

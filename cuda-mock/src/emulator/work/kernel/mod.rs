@@ -238,7 +238,10 @@ impl State {
         let plain = |kind| Some(Finding::new(kind, fault.to_string()));
         match fault {
             Fault::OutOfBounds(access) if access.space == ptx::Space::Shared => (
-                Code::ILLEGAL_ADDRESS,
+                match access.names_another_block() {
+                    true => Code::ILLEGAL_INSTRUCTION,
+                    false => Code::ILLEGAL_ADDRESS,
+                },
                 Some(describe::shared_overrun(access, launch)),
             ),
             Fault::OutOfBounds(access) | Fault::ReadOnly(access) => {
@@ -251,6 +254,15 @@ impl State {
                     finding.or_else(|| plain(Kind::OutOfBounds)),
                 )
             }
+            Fault::NotOwnShared(_) => {
+                let help = "give it the state space .shared::cluster, or use a generic address";
+                (
+                    Code::ILLEGAL_INSTRUCTION,
+                    plain(Kind::OutOfBounds).map(|finding| finding.help(help)),
+                )
+            }
+            Fault::OutsideCluster(_) => (Code::LAUNCH_FAILED, plain(Kind::OutOfBounds)),
+            Fault::BarrierOverflow { .. } => (Code::LAUNCH_FAILED, plain(Kind::BarrierMisuse)),
             Fault::Misaligned(access) => {
                 let finding =
                     plain(Kind::Misaligned).map(|found| self.within(found, access.address));
