@@ -32,7 +32,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         return execute(&mut build).and_then(|()| run_build_scripts());
     }
     let toolkit = output_of(build.arg("--check"))?;
-    let tests = "--example parallel_for --test nvrtc_loaded_before --test safe --test script";
+    let tests =
+        "--example parallel_for --test nvrtc_loaded_before --test block --test safe --test script";
     // Only the tests get the variable: cudarc is rebuilt whenever cargo sees it change.
     let runner = format!(
         "target.'cfg(unix)'.runner = ['env', 'CUDA_PATH={}']",

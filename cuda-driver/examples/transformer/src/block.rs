@@ -16,7 +16,8 @@ pub struct Block {
     pub rows: rows::Kernels,
     /// Those of `attention.cu`.
     pub attention: attention::Kernels,
-    linear: linear::Kernels,
+    /// Those of `linear.cu`.
+    pub linear: linear::Kernels,
     weights: Weights<Buffer<f32>>,
     pool: Pool,
     width: u32,

@@ -2,7 +2,8 @@
 
 mod mistakes;
 
-use cuda_driver::{Code, Comparison, Cuda, Error, Queue, Result, Stream};
+use cuda_driver::nvrtc::{Compiler, Source};
+use cuda_driver::{Buffer, Code, Comparison, Cuda, Error, Ownership, Queue, Result, Stream};
 use cuda_mock::{CallKind, Mock, Profile};
 use cuda_transformer::reference::{self, assert_close};
 use cuda_transformer::{Block, Model, noise};
@@ -121,6 +122,49 @@ fn two_streams_share_its_pool_in_any_order() {
         Ok::<_, Error>(())
     });
     report.assert_clean();
+}
+
+#[test]
+#[ignore = "needs NVRTC: cargo xtask kernels --check"]
+fn an_activation_can_be_compiled_at_run_time() {
+    let code = "#include <cuda_fp16.h>
+        #include <linear.cu>
+        struct HalfGelu {
+            __device__ float operator()(float x) const { return __float2half(Gelu()(x)); }
+        };";
+    let source = Source::new("half_gelu.cu", code)
+        .with_header("linear.cu", include_str!("../../kernels/linear.cu"))
+        .with_name("linear<HalfGelu>");
+    cuda_mock::check(|cuda| {
+        let (stream, mut block) = load(cuda, &Model::sample())?;
+        let exact = block.run(&stream, &tokens(3))?;
+        let compiled = Compiler::load(cuda)?.compile(&source, stream.context().device())?;
+        block.linear.linear_gelu = compiled
+            .load(stream.context())?
+            .kernel("linear<HalfGelu>")?;
+        let rounded = block.run(&stream, &tokens(3))?;
+        assert_ne!(rounded, exact);
+        assert!(rounded.iter().zip(exact).all(|(a, b)| (a - b).abs() < 1e-2));
+        Ok::<_, Error>(())
+    });
+}
+
+#[test]
+fn its_output_can_be_given_to_other_code() {
+    cuda_mock::check(|cuda| {
+        let (model, values) = (Model::sample(), tokens(2));
+        let (stream, block) = load(cuda, &model)?;
+        let (input, mut output) = (stream.upload(&values)?, stream.allocate(values.len())?);
+        block.forward(&stream, output.view_mut(), input.view())?;
+        let address = output.into_raw()?;
+        // SAFETY: `into_raw` waited for the work on these elements, and gave them up.
+        let adopted: Buffer<f32> = unsafe {
+            Buffer::from_raw(stream.context(), address, values.len(), Ownership::Adopted)?
+        };
+        let got = stream.context().stream()?.download(&adopted)?;
+        assert_close(&got, &reference::forward(&model, &values));
+        Ok::<_, Error>(())
+    });
 }
 
 #[test]
