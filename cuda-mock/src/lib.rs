@@ -44,6 +44,7 @@ mod profile;
 mod report;
 mod routine;
 mod sarif;
+mod stderr;
 mod stored;
 #[cfg(feature = "proptest")]
 pub mod strategy;

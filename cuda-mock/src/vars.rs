@@ -2,7 +2,6 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Once;
 
@@ -14,6 +13,7 @@ use crate::builder::MOST_DEVICES;
 use crate::finding::Plain;
 use crate::inspect::{Element, Thread};
 use crate::profile::read_profile;
+use crate::stderr::print_line;
 use crate::stored::fault;
 use crate::suppressions::read_suppressions;
 use crate::{Builder, Checks, Mock, Profile};
@@ -176,8 +176,7 @@ impl Builder {
             let idle = RUN_ONLY.iter().filter(|name| value_of(name).is_some());
             warnings
                 .extend(idle.map(|name| format!("{name} has no effect without `cuda-mock run`")));
-            // Not with `eprintln`, whose output a passing test would hide.
-            let warn = |warning| _ = writeln!(io::stderr(), "cuda-mock: {warning}");
+            let warn = |warning| print_line(format_args!("cuda-mock: {warning}"));
             WARNED.call_once(|| warnings.into_iter().for_each(warn));
         }
         for (rivals, why) in [

@@ -13,9 +13,13 @@ pub const VARIABLES: [&str; 4] = [
 
 /// A library's bare name, for the system's search path, and then each installed copy.
 pub fn candidates(name: &str) -> impl Iterator<Item = PathBuf> {
+    [name.into()].into_iter().chain(copies(name))
+}
+
+/// The library of this name in each toolkit that has it.
+pub fn copies(name: &str) -> impl Iterator<Item = PathBuf> {
     let toolkits = chosen().chain(installed()).chain(activated());
-    let copies = toolkits.filter_map(move |toolkit| library_in(&toolkit, name));
-    [name.into()].into_iter().chain(copies)
+    toolkits.filter_map(move |toolkit| library_in(&toolkit, name))
 }
 
 /// The library of this name in a toolkit.

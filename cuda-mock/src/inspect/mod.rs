@@ -23,7 +23,6 @@ mod trace;
 
 use std::cell::RefCell;
 use std::fmt;
-use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
@@ -43,6 +42,7 @@ pub use trace::{Step, Trace};
 
 use crate::emulator::Emulator;
 use crate::finding::{Plain, Sources, demangled, names_of};
+use crate::stderr::print_line;
 use crate::{Builder, Mock, Report};
 
 /// So many histories or traces of one name are kept: in a process the latest, and no more
@@ -176,12 +176,7 @@ thread_local! {
 pub fn watch<'a, T: Pod>(buffer: impl Into<View<'a, T>>, index: usize) {
     match IN_USE.with_borrow(Weak::upgrade) {
         Some(emulator) => Mock(emulator).watch(buffer, index),
-        None => {
-            _ = writeln!(
-                io::stderr(),
-                "cuda-mock: this thread has no mock, so nothing is watched"
-            )
-        }
+        None => print_line("cuda-mock: this thread has no mock, so nothing is watched"),
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::{env, mem};
 
-use cuda_toolkits::folders::candidates;
+use cuda_toolkits::folders::copies;
 
 use super::{Answer, Status, enter, unsupported};
 use crate::held::library_functions;
@@ -37,15 +37,15 @@ fn nvidias_library() -> Option<usize> {
     static HANDLE: OnceLock<Option<usize>> = OnceLock::new();
     *HANDLE.get_or_init(|| {
         let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let searched = env::split_paths(&search_path).map(|folder| folder.join(FILE));
+        // An empty entry would stand for the working directory.
+        let folders = env::split_paths(&search_path).filter(|folder| folder != Path::new(""));
+        let searched = folders.map(|folder| folder.join(FILE));
         let system = [
             "/usr/lib64",
             &format!("/usr/lib/{}-linux-gnu", env::consts::ARCH),
         ]
         .map(|folder| Path::new(folder).join(FILE));
-        let mut all = searched.chain(candidates(FILE)).chain(system);
-        // A bare name would be looked for in the working directory.
-        all.find_map(|path| (path != Path::new(FILE)).then(|| open(&path))?)
+        (searched.chain(copies(FILE)).chain(system)).find_map(|path| open(&path))
     })
 }
 

@@ -1,7 +1,6 @@
 //! Sums the counts of each module's launches, and saves them as coverage.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use cuda_mock_ptx as ptx;
 use crate::emulator::State;
 use crate::finding::Plain;
 use crate::inspect::Counts;
+use crate::stderr::print_line;
 
 /// Finding an instruction's line takes time, so a module's counts wait until there are so many modules.
 const MOST_PENDING: usize = 64;
@@ -63,7 +63,7 @@ impl Lines {
 impl Drop for Lines {
     fn drop(&mut self) {
         if let Err(why) = self.save() {
-            let _ = writeln!(io::stderr(), "cuda-mock: {}", Plain(&why));
+            print_line(format_args!("cuda-mock: {}", Plain(&why)));
         }
     }
 }

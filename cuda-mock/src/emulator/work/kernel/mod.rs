@@ -16,7 +16,6 @@ mod names;
 mod pageable;
 mod reach;
 
-use std::io::Write;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use cuda_driver::{Code, Error};
@@ -33,6 +32,7 @@ use crate::emulator::inspect::Inspected;
 use crate::emulator::race::KernelWatch;
 use crate::emulator::texture::{Bindings, Images};
 use crate::emulator::{State, entry};
+use crate::stderr::print_line;
 use crate::{Finding, Kind, Site};
 
 /// The instructions that one block may run before other streams get their time slice.
@@ -217,7 +217,7 @@ impl State {
             }
             (code, None) => {
                 if let ptx::FaultKind::Assert { message } = &fault.kind {
-                    let _ = writeln!(std::io::stderr(), "{message}");
+                    print_line(message);
                 }
                 let error = Error::from(code).because(format!("kernel `{name}`: {fault}"));
                 self.devices[work_queue.device].fault = Some(error);
