@@ -38,6 +38,9 @@ pub struct TensorLayout<const N: usize> {
 
 impl<const N: usize> TensorLayout<N> {
     /// A tensor of one to five dimensions with no gaps.
+    ///
+    /// Each side of a tile is 1 to 256, and its rows are a multiple of 16 bytes. All of it must fit
+    /// in a multiprocessor's shared memory.
     pub fn new(size: [usize; N], tile: [u32; N]) -> Self {
         const { assert!(1 <= N && N <= 5, "a tensor has one to five dimensions") };
         let stride = |axis| {

@@ -9,13 +9,11 @@ fn refuse<T>(cause: String) -> Result<T> {
     Err(Error::from(Code::INVALID_VALUE).because(cause))
 }
 
-/// The driver asks for less than the alignment of CUDA 13's type.
+/// Whatever `cuda.h` says, the driver takes a map at any alignment.
 fn place(map: *mut CUtensorMap) -> Result<*mut [u64; 16]> {
-    match !map.is_null() && map.addr().is_multiple_of(64) {
-        true => Ok(map.cast()),
-        false => refuse(format!(
-            "tensorMap is {map:p}, but must be an address that is a multiple of 64"
-        )),
+    match map.is_null() {
+        true => refuse("tensorMap is null".into()),
+        false => Ok(map.cast()),
     }
 }
 
@@ -43,14 +41,36 @@ fn rank_in(rank: u32, ranks: RangeInclusive<u32>) -> Result<usize> {
     }
 }
 
+/// Whether a list is there, and starts with something other than zero.
+///
+/// # Safety
+///
+/// Unless null, it must have an element.
+unsafe fn is_filled<T: Default + PartialEq>(list: *const T) -> bool {
+    // SAFETY: the caller vouches for it.
+    !list.is_null() && unsafe { list.read_unaligned() } != T::default()
+}
+
+/// A refusal clears the map, unless the driver has found an argument missing before that.
+///
 /// # Safety
 ///
 /// Unless null, `map` must be valid to write.
-unsafe fn encode(map: *mut CUtensorMap, read: Result<(Tensor<'_>, Traversal<'_>)>) -> Result<()> {
-    let words = mock().encode_tensor_map(this_call(), place(map).and(read))?;
-    // SAFETY: the caller vouches for it.
-    unsafe { place(map)?.write(words) };
-    Ok(())
+unsafe fn encode(
+    map: *mut CUtensorMap,
+    is_complete: bool,
+    read: Result<(Tensor<'_>, Traversal<'_>)>,
+) -> Result<()> {
+    let words = mock().encode_tensor_map(this_call(), place(map).and(read));
+    let written = match &words {
+        Ok(words) => Some(*words),
+        Err(error) => (is_complete && error.code() == Some(Code::INVALID_VALUE)).then_some([0; 16]),
+    };
+    if let (Ok(place), Some(written)) = (place(map), written) {
+        // SAFETY: the caller vouches for it.
+        unsafe { place.write_unaligned(written) };
+    }
+    words.map(drop)
 }
 
 exports! {
@@ -70,7 +90,9 @@ exports! {
             };
             Ok((tensor, Traversal::Tiled(list("boxDim", tile, rank)?)))
         });
-        encode(map, read)
+        let is_complete =
+            rank != 0 && !strides.is_null() && is_filled(sizes) && is_filled(steps) && is_filled(tile);
+        encode(map, is_complete, read)
     }
 
     fn cuTensorMapEncodeIm2col(
@@ -91,21 +113,32 @@ exports! {
             let upper = list("pixelBoxUpperCorner", upper, rank - 2)?;
             Ok((tensor, Traversal::Im2col { lower, upper, channels, pixels }))
         });
-        encode(map, read)
+        let is_complete = ![rank, channels, pixels].contains(&0)
+            && !strides.is_null() && is_filled(sizes) && is_filled(steps);
+        encode(map, is_complete, read)
     }
 
+    // The driver encodes it on any card with tensor maps, by the rules for corners along one axis.
     fn cuTensorMapEncodeIm2colWide(
-        _map: *mut CUtensorMap, _format: CUtensorMapDataType, _rank: u32, _address: *mut c_void,
-        _sizes: *const u64, _strides: *const u64, _lower: i32, _upper: i32, _channels: u32,
-        _pixels: u32, _steps: *const u32, _interleave: CUtensorMapInterleave,
-        _mode: CUtensorMapIm2ColWideMode, _swizzle: CUtensorMapSwizzle,
-        _promotion: CUtensorMapL2promotion, _fill: CUtensorMapFloatOOBfill,
+        map: *mut CUtensorMap, format: CUtensorMapDataType, rank: u32, address: *mut c_void,
+        sizes: *const u64, strides: *const u64, lower: i32, upper: i32, channels: u32,
+        pixels: u32, steps: *const u32, interleave: CUtensorMapInterleave,
+        mode: CUtensorMapIm2ColWideMode, swizzle: CUtensorMapSwizzle,
+        promotion: CUtensorMapL2promotion, fill: CUtensorMapFloatOOBfill,
     ) {
-        mock().encode_wide_tensor_map()
+        if mode.name().is_none() {
+            return encode(map, true, refuse(format!("{mode:?} is no mode")));
+        }
+        let (lower, upper) = ([lower, 0, 0], [upper, 0, 0]);
+        cuTensorMapEncodeIm2col(
+            map, format, rank, address, sizes, strides, lower.as_ptr(), upper.as_ptr(), channels,
+            pixels, steps, interleave, swizzle, promotion, fill,
+        )
     }
 
     fn cuTensorMapReplaceAddress(map: *mut CUtensorMap, address: *mut c_void) {
-        let words = mock().move_tensor_map(place(map).map(|map| map.read()), address.addr() as u64)?;
-        place(map).map(|map| map.write(words))
+        let old = place(map).map(|map| map.read_unaligned());
+        let words = mock().move_tensor_map(old, address.addr() as u64)?;
+        place(map).map(|map| map.write_unaligned(words))
     }
 }

@@ -1,4 +1,4 @@
-//! Encoding tensor maps. The rules are those that `cuda.h` states.
+//! Encoding tensor maps. The rules are the driver's, which depart from those in `cuda.h`.
 
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
@@ -8,7 +8,7 @@ use cuda_driver::sys::{
     CUtensorMapDataType, CUtensorMapFloatOOBfill as Fill, CUtensorMapInterleave as Interleave,
     CUtensorMapL2promotion as Promotion, CUtensorMapSwizzle,
 };
-use cuda_driver::{Code, Error, Result};
+use cuda_driver::{Code, DeviceAttribute, Error, Result};
 use cuda_mock_ptx::{Im2col, TensorElement, TensorMap};
 
 use crate::calls::Export;
@@ -43,6 +43,10 @@ pub enum Traversal<'a> {
     },
 }
 
+/// What an address is a multiple of, and what it stays under.
+const ALIGNMENT: u64 = 16;
+const ADDRESSES: u64 = 1 << 57;
+
 fn refuse<T>(cause: String) -> Result<T> {
     Err(Error::from(Code::INVALID_VALUE).because(cause))
 }
@@ -74,29 +78,45 @@ fn each_within<T: PartialOrd + Debug + Copy + Default, const N: usize>(
 fn alignment(map: &TensorMap) -> u64 {
     match Interleave(map.interleave.into()) {
         Interleave::CU_TENSOR_MAP_INTERLEAVE_32B => 32,
-        _ => 16,
+        _ => ALIGNMENT,
     }
 }
 
-fn check_address(map: &TensorMap) -> Result<()> {
-    let (address, step) = (map.address, alignment(map));
-    match address.is_multiple_of(step) {
-        true => Ok(()),
-        false => refuse(format!(
-            "globalAddress is {address:#x}, which is no multiple of {step}"
-        )),
-    }
+fn check_address(address: u64, step: u64) -> Result<()> {
+    let fault = match address {
+        ADDRESSES.. => "has more than 57 bits".into(),
+        _ if !address.is_multiple_of(step) => format!("is no multiple of {step}"),
+        _ => return Ok(()),
+    };
+    refuse(format!("globalAddress is {address:#x}, which {fault}"))
 }
 
-/// Checks the innermost length of what a copy takes against the swizzle, and returns its bytes.
-fn check_row(map: &TensorMap, name: &str, elements: u32) -> Result<u32> {
+/// Checks the innermost length of what a copy takes.
+fn check_row(map: &TensorMap, name: &str, elements: u32) -> Result<()> {
     let (bytes, span) = (elements * map.element.bytes(), 16 << map.swizzle);
-    if map.interleave == 0 && map.swizzle != 0 && bytes > span {
-        return refuse(format!(
-            "{name} gives rows of {bytes} bytes, over the {span} that the swizzle spans"
-        ));
+    let fault = match () {
+        () if map.interleave == 0 && map.swizzle != 0 && bytes > span => {
+            format!("over the {span} that the swizzle spans")
+        }
+        () if !bytes.is_multiple_of(16) => "which is no multiple of 16".into(),
+        () => return Ok(()),
+    };
+    refuse(format!("{name} gives rows of {bytes} bytes, {fault}"))
+}
+
+/// One copy must fit a multiprocessor's shared memory. The driver rounds each side down.
+fn check_volume(map: TensorMap, room: u64) -> Result<TensorMap> {
+    let sides = (0..map.rank).map(|axis| u64::from(map.box_sizes[axis] / map.steps[axis]));
+    let elements = match map.im2col {
+        Some(walk) => u64::from(walk.channels) * u64::from(walk.pixels),
+        None => sides.product(),
+    };
+    match elements * u64::from(map.element.bytes()) {
+        bytes if bytes > room => refuse(format!(
+            "one copy takes {bytes} bytes, over the {room} of a multiprocessor's shared memory"
+        )),
+        _ => Ok(map),
     }
-    Ok(bytes)
 }
 
 impl Tensor<'_> {
@@ -126,8 +146,8 @@ impl Tensor<'_> {
             ..TensorMap::default()
         };
         within("l2Promotion", self.promotion.0, 0..=3)?;
-        check_address(&map)?;
         let step = alignment(&map);
+        check_address(map.address, step)?;
         if let Some(index) = map.strides.iter().position(|s| !s.is_multiple_of(step)) {
             let stride = map.strides[index];
             return refuse(format!(
@@ -136,9 +156,6 @@ impl Tensor<'_> {
         }
         if map.interleave != 0 {
             within("an interleaved tensor's tensorRank", map.rank, 3..=5)?;
-        }
-        if step == 32 && self.swizzle != CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_32B {
-            return refuse("an interleave of 32 bytes needs the swizzle of 32 bytes".into());
         }
         if map.fills_nan && matches!(element, U8 | U16 | U32 | S32 | U64 | S64) {
             return refuse(format!("oobFill asks for NaN, which {element:?} lacks"));
@@ -149,13 +166,7 @@ impl Tensor<'_> {
 
 fn tiled(mut map: TensorMap, sizes: &[u32]) -> Result<TensorMap> {
     map.box_sizes = each_within("boxDim", sizes, 1..=256)?;
-    let bytes = check_row(&map, "boxDim[0]", map.box_sizes[0])?;
-    if map.interleave == 0 && !bytes.is_multiple_of(16) {
-        return refuse(format!(
-            "boxDim[0] gives rows of {bytes} bytes, which is no multiple of 16"
-        ));
-    }
-    Ok(map)
+    check_row(&map, "boxDim[0]", map.box_sizes[0]).map(|()| map)
 }
 
 fn im2col(map: TensorMap, corners: [&[i32]; 2], channels: u32, pixels: u32) -> Result<TensorMap> {
@@ -164,12 +175,14 @@ fn im2col(map: TensorMap, corners: [&[i32]; 2], channels: u32, pixels: u32) -> R
     let offsets = -(1 << (bits - 1))..=(1 << (bits - 1)) - 1;
     let lower: [_; 3] = each_within("pixelBoxLowerCorner", corners[0], offsets.clone())?;
     let upper: [_; 3] = each_within("pixelBoxUpperCorner", corners[1], offsets)?;
-    let is_empty =
-        |&axis: &usize| map.sizes[axis + 1] as i64 <= i64::from(lower[axis] - upper[axis]);
-    if let Some(axis) = (0..map.rank - 2).find(is_empty) {
+    // An interleaved tensor has its channels after the spatial dimensions, and not before.
+    let first = usize::from(map.interleave == 0);
+    // The driver adds in 32 bits.
+    let end = |axis: usize| (map.sizes[first + axis] as i32).wrapping_add(upper[axis]);
+    if let Some(axis) = (0..map.rank - 2).find(|&axis| end(axis) <= lower[axis]) {
+        let dimension = first + axis;
         return refuse(format!(
-            "the corners leave no pixel along dimension {}",
-            axis + 1
+            "the corners leave no pixel along dimension {dimension}"
         ));
     }
     let channels = within("channelsPerPixel", channels, 1..=256)?;
@@ -190,16 +203,18 @@ fn words_of(map: &TensorMap) -> [u64; 16] {
 
 impl State {
     /// The refusal of what came with compute capability 10.0, whose copies the mock does not run.
-    fn refuse_later_map(&mut self, what: &str, code: Code) -> Error {
+    fn refuse_later_map(&mut self) -> Error {
+        let what = "packed elements and swizzles with atoms";
         match self.current_card().architecture() {
             100.. => self.unsupported(what),
-            _ => Error::from(code).because(format!("{what} need compute capability 10.0")),
+            _ => Error::from(Code::INVALID_VALUE)
+                .because(format!("{what} need compute capability 10.0")),
         }
     }
 }
 
 impl Emulator {
-    /// Encodes a tiled or im2col map. Arguments that could not be read are refused in their turn.
+    /// Encodes a map of any kind. Arguments that could not be read are refused in their turn.
     #[track_caller]
     pub fn encode_tensor_map(
         &self,
@@ -209,11 +224,10 @@ impl Emulator {
         self.call(name, |call| {
             call.current()?;
             let (tensor, traversal) = arguments?;
+            let card = call.current_card();
+            let room = card.amount(DeviceAttribute::MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
             let map = match traversal {
-                _ if tensor.is_for_blackwell() => Err(call.refuse_later_map(
-                    "packed elements and swizzles with atoms",
-                    Code::INVALID_VALUE,
-                )),
+                _ if tensor.is_for_blackwell() => Err(call.refuse_later_map()),
                 Traversal::Tiled(sizes) => tiled(tensor.to_map()?, sizes),
                 Traversal::Im2col {
                     lower,
@@ -222,29 +236,23 @@ impl Emulator {
                     pixels,
                 } => im2col(tensor.to_map()?, [lower, upper], channels, pixels),
             };
-            Ok(words_of(&map?))
+            check_volume(map?, room as u64).map(|map| words_of(&map))
         })
     }
 
-    /// `cuTensorMapEncodeIm2colWide`, which always fails.
-    pub fn encode_wide_tensor_map(&self) -> Result<()> {
-        self.call(export!(cuTensorMapEncodeIm2colWide), |call| {
-            call.current()?;
-            Err(call.refuse_later_map("wide im2col maps", Code::NOT_SUPPORTED))
-        })
-    }
-
-    /// `cuTensorMapReplaceAddress`.
+    /// `cuTensorMapReplaceAddress`, which looks at nothing but the address.
     pub fn move_tensor_map(&self, words: Result<[u64; 16]>, address: u64) -> Result<[u64; 16]> {
         self.call(export!(cuTensorMapReplaceAddress), |call| {
             call.current()?;
-            let words = words?.map(u64::to_ne_bytes);
-            let bytes = std::array::from_fn(|index| words.as_flattened()[index]);
-            let Some(map) = TensorMap::from_bytes(&bytes) else {
-                return refuse("tensorMap holds no encoded map".into());
-            };
-            let map = TensorMap { address, ..map };
-            check_address(&map).map(|()| words_of(&map))
+            let words = words?;
+            if address == 0 {
+                return refuse("globalAddress is null".into());
+            }
+            check_address(address, ALIGNMENT)?;
+            let parts = words.map(u64::to_ne_bytes);
+            let bytes = std::array::from_fn(|index| parts.as_flattened()[index]);
+            let map = TensorMap::from_bytes(&bytes);
+            Ok(map.map_or(words, |map| words_of(&TensorMap { address, ..map })))
         })
     }
 }

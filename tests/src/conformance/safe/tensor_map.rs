@@ -57,6 +57,7 @@ fn a_layout_that_the_copy_engine_lacks_is_refused(cuda: &Cuda) -> Result<()> {
         layout([0, 1]),
         layout([3, 1]),
         layout([4, 257]),
+        layout([256, 256]),
         layout([4, 1]).with_strides([1, 65]),
         layout([32, 1]).with_swizzle(Swizzle::SPAN_64B),
     ] {
