@@ -30,6 +30,10 @@ const SUBJECTS: &[(Export, &str)] = &[
         export!(cuOccupancyMaxActiveClusters),
         "a question of clusters",
     ),
+    (
+        export!(cuOccupancyMaxPotentialClusterSize),
+        "a question of clusters",
+    ),
     (export!(cuGraphLaunch), LAUNCH),
     (export!(cuLaunchCooperativeKernel), LAUNCH),
     (export!(cuLaunch), LAUNCH),

@@ -58,8 +58,8 @@ pub(crate) mod exported {
     pub use super::graph::{
         AttributeValue, ConditionalTask, CopyTask, Edge, EdgeData, HostTask, Pairing, Task,
     };
-    pub use super::launch::Arguments;
     pub use super::launch::routine::Held;
+    pub use super::launch::{Arguments, Options};
     pub use super::memory::managed::Hints;
     pub use super::memory::pointer::Description;
     pub use super::process::{is_host_function_thread, is_main_thread, thread_number};
@@ -134,6 +134,11 @@ struct State {
 }
 
 impl Emulator {
+    /// The driver's version. This is no call of its own.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
     pub(crate) fn new(config: Config) -> Arc<Self> {
         let config = Arc::new(config);
         let state = |this: &Weak<Self>| State {

@@ -21,8 +21,9 @@ fn resource_of(share: Share) -> CUdevResource {
         ..Default::default()
     };
     resource.__bindgen_anon_1.sm.smCount = share.count;
-    resource.__bindgen_anon_1.sm.minSmPartitionSize = share.least_part;
-    resource.__bindgen_anon_1.sm.smCoscheduledAlignment = share.step;
+    let (least, step) = share.granularity();
+    resource.__bindgen_anon_1.sm.minSmPartitionSize = least;
+    resource.__bindgen_anon_1.sm.smCoscheduledAlignment = step;
     let bytes = bytemuck::bytes_of(&share);
     resource._internal_padding[..bytes.len()].copy_from_slice(bytes);
     resource
@@ -41,6 +42,7 @@ unsafe fn share_at(resource: *const CUdevResource) -> Result<Share> {
 }
 
 fn answer(resource: Out<CUdevResource>, kind: Type, share: Share) -> Result<()> {
+    valid(resource.is_given())?;
     require_multiprocessors(kind)?;
     resource.set(resource_of(share))
 }

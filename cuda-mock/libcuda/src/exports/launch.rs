@@ -1,6 +1,6 @@
 use std::ptr;
 
-use cuda_mock::internal::Arguments;
+use cuda_mock::internal::{Arguments, Options};
 use cuda_sys::CUlaunchAttributeID as Id;
 
 use super::prelude::*;
@@ -43,19 +43,28 @@ pub(super) fn shape(grid: [u32; 3], block: [u32; 3], shared_bytes: u32) -> Launc
     config
 }
 
-/// A launch's shape, and whether it is a dependent one.
+/// Zeros stand for no size. Unlike other mistakes, a size with only some spares a capture.
+fn cluster_size(size: [u32; 3]) -> Result<[u32; 3]> {
+    match size.contains(&0) && size != [0; 3] {
+        true => Err(cuda_driver::Error::from(Code::INVALID_CLUSTER_SIZE)
+            .because(format!("a cluster of {size:?} blocks is empty"))),
+        false => Ok(size),
+    }
+}
+
+/// A launch's shape, and its other attributes.
 ///
 /// # Safety
 ///
 /// The attributes must be as many as `config` says, each with the value that its id selects.
-unsafe fn extended_shape(config: &CUlaunchConfig) -> Result<(LaunchConfig, bool)> {
+unsafe fn extended_shape(config: &CUlaunchConfig) -> Result<(LaunchConfig, Options)> {
     let grid = [config.gridDimX, config.gridDimY, config.gridDimZ];
     let mut shape = shape(
         grid,
         [config.blockDimX, config.blockDimY, config.blockDimZ],
         config.sharedMemBytes,
     );
-    let mut is_dependent = false;
+    let mut options = Options::default();
     // SAFETY: the caller vouches for them.
     unsafe {
         for CUlaunchAttribute { id, value, .. } in array(config.attrs, config.numAttrs as usize)? {
@@ -64,11 +73,15 @@ unsafe fn extended_shape(config: &CUlaunchConfig) -> Result<(LaunchConfig, bool)
                 Id::CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.cooperative = value.cooperative != 0,
                 Id::CU_LAUNCH_ATTRIBUTE_PRIORITY => shape.priority = Some(value.priority),
                 Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
-                    shape.cluster =
-                        Some([value.clusterDim.x, value.clusterDim.y, value.clusterDim.z].into());
+                    let size = value.clusterDim;
+                    shape.cluster = Some(cluster_size([size.x, size.y, size.z])?.into());
+                }
+                Id::CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION => {
+                    let size = value.preferredClusterDim;
+                    options.preferred_cluster = cluster_size([size.x, size.y, size.z])?;
                 }
                 Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
-                    is_dependent = value.programmaticStreamSerializationAllowed != 0;
+                    options.is_dependent = value.programmaticStreamSerializationAllowed != 0;
                 }
                 Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT
                 | Id::CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT
@@ -84,7 +97,7 @@ unsafe fn extended_shape(config: &CUlaunchConfig) -> Result<(LaunchConfig, bool)
             }
         }
     }
-    Ok((shape, is_dependent))
+    Ok((shape, options))
 }
 
 /// A wrong function or stream is reported before a shape or arguments that could not be read.
@@ -94,14 +107,14 @@ unsafe fn extended_shape(config: &CUlaunchConfig) -> Result<(LaunchConfig, bool)
 /// The arguments must be those of the function.
 unsafe fn launch(
     function: FunctionHandle,
-    config: Result<(LaunchConfig, bool)>,
+    config: Result<(LaunchConfig, Options)>,
     args: Result<Arguments<'_>>,
     stream: StreamHandle,
 ) -> Result<()> {
     match config.and_then(|config| Ok((config, args?))) {
         // SAFETY: the caller vouches for them.
-        Ok(((config, is_dependent), args)) => unsafe {
-            mock().launch_with(this_call(), function, &config, args, stream, is_dependent)
+        Ok(((config, options), args)) => unsafe {
+            mock().launch_with(this_call(), function, &config, args, stream, options)
         },
         Err(error) => mock().require_launchable(function, stream).and(Err(error)),
     }
@@ -113,7 +126,7 @@ exports! {
         stream: StreamHandle, pointers: *mut *mut c_void, extra: *mut *mut c_void,
     ) {
         let config = shape([gx, gy, gz], [bx, by, bz], shared);
-        launch(function, Ok((config, false)), arguments(pointers, extra), stream)
+        launch(function, Ok((config, Options::default())), arguments(pointers, extra), stream)
     }
 
     fn cuLaunchCooperativeKernel(
@@ -122,7 +135,7 @@ exports! {
     ) {
         let mut config = shape([gx, gy, gz], [bx, by, bz], shared);
         config.cooperative = true;
-        launch(function, Ok((config, false)), arguments(pointers, ptr::null_mut()), stream)
+        launch(function, Ok((config, Options::default())), arguments(pointers, ptr::null_mut()), stream)
     }
 
     fn cuLaunchKernelEx(
@@ -170,16 +183,16 @@ exports! {
         clusters: Out<i32>, function: FunctionHandle, config: Option<&CUlaunchConfig>,
     ) {
         let config = given(config)?;
-        let (stream, (shape, _)) = (stream_of(config.hStream), extended_shape(config)?);
-        clusters.make_anywhere(|| Ok(mock().resident_clusters(function, &shape, stream)? as i32))
+        let (stream, (shape, options)) = (stream_of(config.hStream), extended_shape(config)?);
+        clusters.make_anywhere(|| Ok(mock().resident_clusters(function, &shape, options, stream)? as i32))
     }
 
     fn cuOccupancyMaxPotentialClusterSize(
         blocks: Out<i32>, function: FunctionHandle, config: Option<&CUlaunchConfig>,
     ) {
         let config = given(config)?;
-        let (stream, (shape, _)) = (stream_of(config.hStream), extended_shape(config)?);
-        blocks.make_anywhere(|| Ok(mock().largest_cluster(function, &shape, stream)? as i32))
+        let (stream, (shape, options)) = (stream_of(config.hStream), extended_shape(config)?);
+        blocks.make_anywhere(|| Ok(mock().largest_cluster(function, &shape, options, stream)? as i32))
     }
 
     fn cuOccupancyAvailableDynamicSMemPerBlock(

@@ -229,7 +229,8 @@ impl Emulator {
                 Code::STREAM_CAPTURE_UNSUPPORTED,
             )?;
             ensure(
-                !call.captures.members.contains_key(&work_queue.id),
+                !call.captures.members.contains_key(&work_queue.id)
+                    && !graph.is_some_and(|graph| call.captures.builds(graph)),
                 Code::ILLEGAL_STATE,
             )?;
 

@@ -18,6 +18,8 @@ impl State {
         work_queue: WorkQueue,
         task: &Task<'_>,
     ) -> Result<DevicePtr> {
+        // The node names the stream's context.
+        self.give_out(work_queue.home);
         let member = &self.captures.members[&work_queue.id];
         let (id, after) = (member.capture, Vec::from_iter(member.frontier.iter()));
         let graph = self.captures.captures[&id].graph;

@@ -93,10 +93,10 @@ impl State {
         self.refuse_by_mode()
     }
 
-    /// For what involves all of a context's streams.
+    /// For what involves all of a context's streams. Those of its green contexts do not count.
     pub(in crate::emulator) fn refuse_captures_in(&mut self, context: ContextHandle) -> Result<()> {
         self.spoil_all(
-            self.captures_on(|work_queue| work_queue.is_in(context)),
+            self.captures_on(|work_queue| work_queue.home == context),
             Code::STREAM_CAPTURE_UNSUPPORTED,
         )
     }

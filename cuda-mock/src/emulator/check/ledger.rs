@@ -211,6 +211,11 @@ impl Ledger {
 }
 
 fn first_handle(what: ResourceKind) -> u64 {
+    // As in the driver, a green context has the handle of the context that stands for it.
+    let what = match what {
+        ResourceKind::GreenContext => ResourceKind::Context,
+        other => other,
+    };
     HANDLES | (what as u64) << KIND_SHIFT
 }
 

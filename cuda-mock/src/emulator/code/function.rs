@@ -1,7 +1,6 @@
 //! A kernel's attributes, for functions and for the kernels of libraries alike.
 
 use std::ffi::{CString, c_char};
-use std::ops::Range;
 use std::sync::Arc;
 
 use cuda_driver::driver::{CacheConfig, FunctionHandle, ModuleHandle, ParamInfo};
@@ -12,6 +11,7 @@ use super::registers::Count;
 use crate::Profile;
 use crate::calls::Export;
 use crate::emulator::check::ResourceKind;
+use crate::emulator::context::green::Partition;
 use crate::emulator::launch::legacy::Prepared;
 use crate::emulator::launch::occupancy::WARP;
 use crate::emulator::{Emulator, State};
@@ -81,7 +81,7 @@ pub(in crate::emulator) struct Entry {
     pub(in crate::emulator) settings: Settings,
     pub(in crate::emulator) profile: Profile,
     /// The multiprocessors that it has in a green context.
-    pub(in crate::emulator) partition: Option<Range<u32>>,
+    pub(in crate::emulator) partition: Option<Partition>,
 }
 
 impl Entry {
@@ -155,7 +155,16 @@ impl Entry {
         value: i32,
     ) -> Result<Settings> {
         let mut settings = self.settings;
-        let may_size_cluster = value >= 0 && self.kernel().required_cluster().is_none();
+        let (required, most) = (
+            self.kernel().required_cluster(),
+            self.kernel().most_cluster_blocks(),
+        );
+        let may_size_cluster = |axis: usize| {
+            u32::try_from(value).is_ok_and(|size| {
+                required.is_none_or(|required| required[axis] == size)
+                    && most.is_none_or(|most| size <= most)
+            })
+        };
         match attribute {
             FunctionAttribute::MAX_DYNAMIC_SHARED_SIZE_BYTES if value >= 0 => {
                 let most = self.most_dynamic_shared();
@@ -170,13 +179,13 @@ impl Entry {
             FunctionAttribute::PREFERRED_SHARED_MEMORY_CARVEOUT if (-1..=100).contains(&value) => {
                 settings.carveout = value
             }
-            FunctionAttribute::REQUIRED_CLUSTER_WIDTH if may_size_cluster => {
+            FunctionAttribute::REQUIRED_CLUSTER_WIDTH if may_size_cluster(0) => {
                 settings.cluster[0] = value as u32
             }
-            FunctionAttribute::REQUIRED_CLUSTER_HEIGHT if may_size_cluster => {
+            FunctionAttribute::REQUIRED_CLUSTER_HEIGHT if may_size_cluster(1) => {
                 settings.cluster[1] = value as u32
             }
-            FunctionAttribute::REQUIRED_CLUSTER_DEPTH if may_size_cluster => {
+            FunctionAttribute::REQUIRED_CLUSTER_DEPTH if may_size_cluster(2) => {
                 settings.cluster[2] = value as u32
             }
             FunctionAttribute::NON_PORTABLE_CLUSTER_SIZE_ALLOWED => {

@@ -1,6 +1,6 @@
 //! Green contexts, and the shares of a device's multiprocessors that they are made from.
 //!
-//! A green context has streams of its own, a default one among them. Whatever else is made while it
+//! A green context has streams of its own, none of which is ordered with its default one. Whatever else is made while it
 //! is current belongs to the primary context.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,26 +12,34 @@ use cuda_driver::{Code, DeviceAttribute, Error, Result, Version};
 use super::device::handle_of;
 use crate::calls::Export;
 use crate::emulator::check::{ReleaseRule, ResourceKind};
+use crate::emulator::launch::LARGEST_CLUSTER;
 use crate::emulator::{Emulator, State, entry, valid};
 
 const DEFAULT_STREAM: u32 = 1;
 const IGNORE_COSCHEDULING: u32 = 1;
 const LARGEST_CLUSTERS: u32 = 2;
 
+/// No split parts the two multiprocessors of a pair.
+const PAIR: u32 = 2;
+
 /// Some of a device's multiprocessors. C's `CUdevResource` holds these numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 pub struct Share {
-    /// The number of the call that split it off, or 0 if it is all that a context has.
-    split: u64,
+    /// The number of the call that made the green context that it is of, or 0 for a device's.
+    source: u32,
+    /// Whether a split gave it, which is 1, or it is all that its source has.
+    is_part: u32,
     device: u32,
     first: u32,
     /// How many it has.
     pub count: u32,
     /// The fewest in a part of it.
-    pub least_part: u32,
+    least_part: u32,
     /// What the size of a part is a multiple of.
-    pub step: u32,
+    step: u32,
+    /// How many it is promised in each group that can hold a cluster, or 0 for the card's groups.
+    group: u32,
     /// It tells a share from other bytes.
     seal: u32,
 }
@@ -43,11 +51,21 @@ unsafe impl bytemuck::Pod for Share {}
 
 const SEAL: u32 = u32::from_le_bytes(*b"part");
 
+/// The multiprocessors of a green context.
+#[derive(Clone)]
+pub(in crate::emulator) struct Partition {
+    pub(in crate::emulator) ids: Range<u32>,
+    /// How many of them are sure to be in one group, unless it has the card's groups.
+    pub(in crate::emulator) group: Option<usize>,
+}
+
 /// What a green context has beyond another context.
 #[derive(Clone, Copy)]
 pub(in crate::emulator) struct Green {
     handle: GreenHandle,
     share: Share,
+    /// Whether a call has given it out as a context. Until then its handle is none.
+    is_converted: bool,
 }
 
 #[derive(Default)]
@@ -74,6 +92,15 @@ fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T> {
 }
 
 impl Share {
+    /// The fewest multiprocessors in a part of it, and what their number is a multiple of. Both are
+    /// 0 for a part, which cannot be split.
+    pub fn granularity(&self) -> (u32, u32) {
+        match self.is_part {
+            0 => (self.least_part, self.step),
+            _ => (0, 0),
+        }
+    }
+
     fn check(&self) -> Result<()> {
         let is_sound = self.seal == SEAL && self.first.checked_add(self.count).is_some();
         match is_sound && self.count > 0 && self.step > 0 {
@@ -92,19 +119,31 @@ impl Share {
             return refuse(Code::INVALID_RESOURCE_CONFIGURATION, cause);
         }
         if flags & IGNORE_COSCHEDULING != 0 {
-            (self.least_part, self.step) = (2, 2);
+            (self.least_part, self.step) = (PAIR, PAIR);
         }
         let size = least.max(self.least_part).max(1);
         let size =
             (size.checked_next_multiple_of(self.step)).map_or(size, |all| all.min(self.count));
         let parts = most.min(self.count / size);
-        let part = |index: u32, count| Self {
+        let group = match flags & LARGEST_CLUSTERS {
+            0 => self.step,
+            _ if self.group == 0 => LARGEST_CLUSTER as u32,
+            _ => self.group,
+        };
+        let part = |index: u32, count, group| Self {
             first: self.first + index * size,
             count,
+            group,
+            is_part: 1,
             ..self
         };
-        let rest = Some(part(parts, self.count - parts * size)).filter(|rest| rest.count > 0);
-        Ok(((0..parts).map(|index| part(index, size)).collect(), rest))
+        let rest = Some(Self {
+            least_part: PAIR,
+            step: PAIR,
+            ..part(parts, self.count - parts * size, self.group)
+        });
+        let all = (0..parts).map(|index| part(index, size, group));
+        Ok((all.collect(), rest.filter(|rest| rest.count > 0)))
     }
 }
 
@@ -117,12 +156,14 @@ impl State {
             90.. => (8, 8),
         };
         Share {
-            split: 0,
+            source: 0,
+            is_part: 0,
             device: device as u32,
             first: 0,
             count: profile.amount(DeviceAttribute::MULTIPROCESSOR_COUNT) as u32,
             least_part,
             step,
+            group: 0,
             seal: SEAL,
         }
     }
@@ -138,9 +179,12 @@ impl State {
     }
 
     /// The multiprocessors of a green context.
-    pub(in crate::emulator) fn partition_of(&self, context: ContextHandle) -> Option<Range<u32>> {
-        let Share { first, count, .. } = self.green_of(context)?.share;
-        Some(first..first + count)
+    pub(in crate::emulator) fn partition_of(&self, context: ContextHandle) -> Option<Partition> {
+        let share = self.green_of(context)?.share;
+        Some(Partition {
+            ids: share.first..share.first + share.count,
+            group: (share.group != 0).then_some(share.group as usize),
+        })
     }
 
     /// The primary context for a green one, and otherwise the context itself.
@@ -153,6 +197,28 @@ impl State {
         self.green_of(context).map_or(context, primary)
     }
 
+    /// Notes that a context is given out, which a green one must be before it counts as one.
+    pub(in crate::emulator) fn give_out(&mut self, context: ContextHandle) -> ContextHandle {
+        if let Some(green) = self
+            .contexts
+            .get_mut(&context)
+            .and_then(|all| all.green.as_mut())
+        {
+            green.is_converted = true;
+        }
+        context
+    }
+
+    pub(super) fn require_converted(&self, context: ContextHandle) -> Result<()> {
+        match self.green_of(context) {
+            Some(green) if !green.is_converted => refuse(
+                Code::INVALID_CONTEXT,
+                "a green context is a context only after cuCtxFromGreenCtx",
+            ),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether a green context keeps the device's primary one active.
     pub(super) fn has_green_contexts(&self, device: usize) -> bool {
         let mut contexts = self.greens.contexts.values();
@@ -160,6 +226,10 @@ impl State {
     }
 
     fn green_context_of(&mut self, green: GreenHandle) -> Result<ContextHandle> {
+        let context = ContextHandle::from_bits(green.bits());
+        if self.contexts.contains_key(&context) && self.green_of(context).is_none() {
+            return refuse(Code::INVALID_CONTEXT, "the context is no green one");
+        }
         self.require(ResourceKind::GreenContext, green.bits())?;
         Ok(self.greens.contexts[&green])
     }
@@ -171,18 +241,27 @@ impl State {
             ReleaseRule::Release,
             Some(primary),
         );
-        let context = self.open(ResourceKind::Context, ReleaseRule::None, None);
+        self.reassign(ResourceKind::Context, handle, ReleaseRule::None);
         let (handle, context) = (
             GreenHandle::from_bits(handle),
-            ContextHandle::from_bits(context),
+            ContextHandle::from_bits(handle),
         );
-        let share = Share { split: 0, ..share };
+        let source = (self.origin.number as u32).max(1);
+        let share = Share {
+            source,
+            is_part: 0,
+            ..share
+        };
         self.activate(context, device, self.contexts[&primary].flags);
         self.greens.contexts.insert(handle, context);
         let made = entry(&mut self.contexts, context);
-        made.green = Some(Green { handle, share });
+        made.green = Some(Green {
+            handle,
+            share,
+            is_converted: false,
+        });
         let legacy = made.legacy_stream;
-        entry(&mut self.streams, legacy).work_queue.context = primary;
+        entry(&mut self.streams, legacy).make_green(primary);
         Ok(handle)
     }
 
@@ -228,16 +307,16 @@ impl Emulator {
         most: u32,
     ) -> Result<(Vec<Share>, Option<Share>)> {
         self.call(export!(cuDevSmResourceSplitByCount), |call| {
-            valid(flags <= IGNORE_COSCHEDULING | LARGEST_CLUSTERS)?;
+            let both = IGNORE_COSCHEDULING | LARGEST_CLUSTERS;
+            valid(flags & both != both && most > 0)?;
             whole.check()?;
-            if whole.split != 0 {
+            if whole.is_part != 0 {
                 let cause = "a part can be split again only as the resource of a green context";
                 return refuse(Code::INVALID_RESOURCE_CONFIGURATION, cause);
             }
             let device = call.device(handle_of(whole.device as usize))?;
             valid(whole.count <= call.whole_device(device).count)?;
-            let split = call.origin.number;
-            Share { split, ..whole }.parts(least, flags, most)
+            whole.parts(least, flags, most)
         })
     }
 
@@ -246,17 +325,23 @@ impl Emulator {
         self.call(export!(cuDevResourceGenerateDesc), |call| {
             let (&(mut all), others) = shares.split_first().ok_or(Code::INVALID_VALUE)?;
             shares.iter().try_for_each(Share::check)?;
-            let firsts = BTreeSet::from_iter(shares.iter().map(|share| share.first));
-            let is_akin = |other: &Share| all.split != 0 && other.split == all.split;
-            if firsts.len() < shares.len() || !others.iter().all(is_akin) {
-                let cause = "the resources are not different parts of one split";
+            let is_akin = |other: &Share| (other.device, other.source) == (all.device, all.source);
+            if !others.iter().all(is_akin) {
+                let cause = "the resources are not all of one device or of one green context";
                 return refuse(Code::INVALID_RESOURCE_CONFIGURATION, cause);
             }
-            all.split = 0;
+            // Like the driver, this counts twice what two of them share.
             for other in others {
                 all.first = all.first.min(other.first);
                 all.count = all.count.saturating_add(other.count);
+                all.least_part = all.least_part.min(other.least_part);
+                all.step = all.step.min(other.step);
+                all.group = all.group.min(other.group);
             }
+            let device = call.device(handle_of(all.device as usize))?;
+            let most = call.whole_device(device).count;
+            all.count = all.count.min(most);
+            all.first = all.first.min(most - all.count);
             all.check()?;
             let known = &mut call.greens.descriptors;
             let index = known.iter().position(|share| *share == all);
@@ -281,6 +366,10 @@ impl Emulator {
             if flags != DEFAULT_STREAM && !(flags == 0 && may_lack_stream) {
                 let cause = "the flags must be CU_GREEN_CTX_DEFAULT_STREAM";
                 return refuse(Code::INVALID_VALUE, cause);
+            }
+            if descriptor == 0 {
+                let whole = call.whole_device(device);
+                return call.open_green(device, whole);
             }
             let known = &call.greens.descriptors;
             match known.get(descriptor.wrapping_sub(DESCRIPTORS)).copied() {
@@ -329,7 +418,11 @@ impl Emulator {
 
     /// The context by which other calls know a green one. This is no call of its own.
     pub fn green_as_context(&self, name: Export, green: GreenHandle) -> Result<ContextHandle> {
-        let found = self.lock().greens.contexts.get(&green).copied();
+        let found = {
+            let mut state = self.lock();
+            let found = state.greens.contexts.get(&green).copied();
+            found.map(|context| state.give_out(context))
+        };
         found.map_or_else(|| self.call(name, |call| call.green_context_of(green)), Ok)
     }
 
@@ -364,7 +457,8 @@ unsafe impl GreenContexts for Emulator {
 
     unsafe fn context(&self, green: GreenHandle) -> Result<ContextHandle> {
         self.call(export!(cuCtxFromGreenCtx), |call| {
-            call.green_context_of(green)
+            let context = call.green_context_of(green)?;
+            Ok(call.give_out(context))
         })
     }
 
@@ -375,7 +469,6 @@ unsafe impl GreenContexts for Emulator {
             let device = call.contexts[&context].device;
             call.finish_work_of(context);
             call.discard(ResourceKind::GreenContext, green.bits() as u64);
-            call.pop_if_current(context);
             call.deactivate_if_unused(device);
             Ok(())
         })

@@ -103,6 +103,7 @@ impl State {
     /// The device of a context that was passed as an argument.
     pub(in crate::emulator) fn device_of(&mut self, context: ContextHandle) -> Result<usize> {
         self.require(ResourceKind::Context, context.bits())?;
+        self.require_converted(context)?;
         Ok(self
             .contexts
             .get(&context)
@@ -301,8 +302,9 @@ impl Emulator {
                     Error::from(Code::INVALID_CONTEXT).because("it is not the current context")
                 );
             }
+            ensure(call.owner_for(context) == context, Code::INVALID_CONTEXT)?;
             match call.contexts[&context].attachments {
-                0 if call.devices[device].primary == call.owner_for(context) => {}
+                0 if call.devices[device].primary == context => {}
                 0 => call.destroy_context(context),
                 _ => entry(&mut call.contexts, context).attachments -= 1,
             }
@@ -425,7 +427,7 @@ unsafe impl Contexts for Emulator {
             let top = call.stacks.top().ok_or(Code::INVALID_CONTEXT)?;
             Ok(call
                 .contexts
-                .get(&top.context)
+                .get(&call.owner_for(top.context))
                 .map_or(ContextFlags::NONE, |context| context.flags))
         })
     }
@@ -566,6 +568,10 @@ unsafe impl Contexts for Emulator {
     unsafe fn reset_primary(&self, device: DeviceHandle) -> Result<()> {
         self.release(export!(cuDevicePrimaryCtxReset), |call| {
             let device = call.device(device)?;
+            if call.has_green_contexts(device) {
+                let cause = "the device still has green contexts";
+                return Err(Error::from(Code::NOT_PERMITTED).because(cause));
+            }
             let primary = call.devices[device].primary;
             call.deactivate(primary);
             Ok(())

@@ -130,7 +130,7 @@ impl Emulator {
             };
             if call.is_capturing(work_queue)? {
                 return call
-                    .capture_unless_empty(work_queue, &Task::Fill(fill, work_queue.context, 0));
+                    .capture_unless_empty(work_queue, &Task::Fill(fill, work_queue.home, 0));
             }
             if fill.count == 0 || fill.height == 0 {
                 return Ok(());

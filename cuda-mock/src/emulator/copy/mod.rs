@@ -241,7 +241,7 @@ impl Emulator {
                     to: *to,
                     from: *from,
                     extent,
-                    context: work_queue.context,
+                    context: work_queue.home,
                     levels: [0; 2],
                 };
                 return call.capture_unless_empty(work_queue, &Task::Copy(copy));

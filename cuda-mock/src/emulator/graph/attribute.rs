@@ -159,7 +159,11 @@ impl Emulator {
             valid(old.task.context() == source.task.context())?;
             (config.cooperative, config.cluster, config.priority) =
                 (options.cooperative, options.cluster, options.priority);
-            call.set_options(to, config, source.hints.clone())
+            let copied = call.set_options(to, config, source.hints.clone());
+            copied.or_else(|error| match error.code() {
+                Some(Code::INVALID_CLUSTER_SIZE) => valid(false),
+                _ => Err(error),
+            })
         })
     }
 }

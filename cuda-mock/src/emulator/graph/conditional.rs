@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use cuda_driver::driver::{ContextHandle, GraphHandle, NodeHandle, Place};
+use cuda_driver::driver::{ContextHandle, GraphHandle, NodeHandle};
 use cuda_driver::sys::CUgraphConditionalNodeType as Form;
 use cuda_driver::{Code, Error, Result, Version};
 
 use super::executable::Plan;
 use super::replay::Branches;
-use super::task::{Action, Task};
+use super::task::Task;
 use crate::emulator::check::ReleaseRule;
 use crate::emulator::gate::CallOrigin;
 use crate::emulator::work::{OpRef, OpRefs, Stall, Work, WorkQueue};
@@ -51,6 +51,7 @@ pub struct ConditionalTask {
 /// A condition as it was made. Its graph and that graph's executable keep it alive.
 pub(in crate::emulator) struct Declaration {
     handle: u64,
+    /// The outermost graph around the one that it was made for. Any graph in that may use it.
     graph: GraphHandle,
     context: ContextHandle,
     /// What each launch starts with, if that is defined.
@@ -125,15 +126,6 @@ fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T> {
     Err(Error::from(code).because(cause.into()))
 }
 
-impl Plan {
-    /// The conditions of this graph and of all graphs within it.
-    pub(super) fn all_conditions(&self) -> Vec<Arc<Declaration>> {
-        let inner = self.steps.iter().flat_map(|step| step.inner_plans());
-        let own = self.conditions.iter().cloned();
-        own.chain(inner.flat_map(Self::all_conditions)).collect()
-    }
-}
-
 impl State {
     fn declaration(&self, handle: u64) -> Option<Arc<Declaration>> {
         self.graphs
@@ -149,29 +141,40 @@ impl State {
         node.is_some_and(|node| self.graphs.nodes.contains_key(&node))
     }
 
-    /// Whether a conditional node is in this graph, or in one within it.
-    pub(super) fn has_conditional_nodes(&self, graph: GraphHandle) -> bool {
-        let mut nodes = self.graphs.graphs[&graph].nodes.iter();
-        nodes.any(|node| match self.graphs.nodes[node].action.task {
-            Task::Conditional(_) => true,
-            Task::Child(child) => self.has_conditional_nodes(child),
-            _ => false,
-        })
+    fn root_of(&self, graph: GraphHandle) -> GraphHandle {
+        self.lineage(graph).last().unwrap_or(graph)
     }
 
-    pub(super) fn refuse_conditional_nodes(&self, graph: GraphHandle) -> Result<()> {
-        match self.has_conditional_nodes(graph) {
-            true => refuse(
-                Code::NOT_SUPPORTED,
-                "a graph with conditional nodes can be neither a clone nor a child",
-            ),
-            false => Ok(()),
-        }
+    /// Fails for a graph that has a condition, or is within a conditional node.
+    pub(super) fn refuse_conditionals(&mut self, graph: GraphHandle) -> Result<()> {
+        self.graph(graph)?;
+        let is_body = self
+            .lineage(graph)
+            .any(|of| self.graphs.graphs[&of].is_body);
+        let what = match () {
+            () if is_body => "a conditional node's body",
+            () if self.has_conditions(graph) => "a graph with conditional handles",
+            () => return Ok(()),
+        };
+        refuse(
+            Code::NOT_SUPPORTED,
+            format!("{what} can be neither a clone nor a child"),
+        )
+    }
+
+    /// Whether a graph has conditions, or a conditional node in it or in one within it.
+    fn has_conditions(&self, graph: GraphHandle) -> bool {
+        let graph = &self.graphs.graphs[&graph];
+        let is_conditional = |node| match self.graphs.nodes[node].action.task {
+            Task::Conditional(_) => true,
+            Task::Child(child) => self.has_conditions(child),
+            _ => false,
+        };
+        !graph.conditions.is_empty() || graph.nodes.iter().any(is_conditional)
     }
 
     pub(super) fn plan_conditional(&mut self, task: &ConditionalTask) -> Result<ConditionalTask> {
-        valid(task.context.bits() != 0)?;
-        let context = self.context_or_current(task.context)?;
+        self.device_of(task.context)?;
         let (most, since) = match task.form {
             Form::CU_GRAPH_COND_TYPE_IF if task.size == 2 => (2, Version::new(12, 8)),
             Form::CU_GRAPH_COND_TYPE_IF => (2, Version::new(12, 3)),
@@ -190,11 +193,8 @@ impl State {
                 format!("such a node needs a driver for CUDA {since} or later")
             }
             None => format!("{:#x} is no conditional handle", task.handle),
-            Some(made) if made.context != context => "the handle is another context's".into(),
-            Some(_) => {
-                let task = task.clone();
-                return Ok(ConditionalTask { context, ..task });
-            }
+            Some(made) if made.context != task.context => "the handle is another context's".into(),
+            Some(_) => return Ok(task.clone()),
         };
         refuse(Code::INVALID_VALUE, cause)
     }
@@ -206,7 +206,7 @@ impl State {
         task: &mut ConditionalTask,
     ) -> Result<()> {
         let owner = self.declaration(task.handle).map(|made| made.graph);
-        if !self.lineage(graph).any(|of| Some(of) == owner) {
+        if owner != Some(self.root_of(graph)) {
             return refuse(Code::INVALID_VALUE, "the handle was made for another graph");
         }
         if self.is_in_use(task.handle) {
@@ -215,7 +215,8 @@ impl State {
         self.check_levels(graph, 1)?;
         let body = |_| {
             let body = self.open_graph(ReleaseRule::None);
-            entry(&mut self.graphs.graphs, body).parent = Some(graph);
+            let made = entry(&mut self.graphs.graphs, body);
+            (made.parent, made.is_body) = (Some(graph), true);
             body
         };
         task.bodies = (0..task.size).map(body).collect();
@@ -226,56 +227,17 @@ impl State {
         entry(&mut self.graphs.conditions.all, handle).node = Some(node);
     }
 
-    fn unused_condition(&self, plan: &Plan) -> Option<Arc<Declaration>> {
-        let mut all = plan.all_conditions().into_iter();
+    /// Fails if a handle has no node.
+    pub(super) fn require_used_conditions(&self, graph: GraphHandle) -> Result<()> {
+        let mut all = self.graphs.graphs[&graph].conditions.iter();
         all.find(|made| !self.is_in_use(made.handle))
-    }
-
-    /// Fails if a body holds what it may not, or a handle has no node.
-    pub(super) fn check_conditionals(&self, plan: &Plan) -> Result<()> {
-        if let Some(unused) = self.unused_condition(plan) {
-            let site = unused.made.site("made");
-            let cause = format!("a conditional handle has no node ({site})");
-            return refuse(Code::INVALID_VALUE, cause);
-        }
-        self.check_bodies(plan, None)
-    }
-
-    /// `context` is that of the conditional node that the plan is within.
-    fn check_bodies(&self, plan: &Plan, context: Option<ContextHandle>) -> Result<()> {
-        for step in &plan.steps {
-            if let Some(context) = context {
-                self.check_in_body(&step.action, context)?;
-            }
-            let context = step.action.task.context().or(context);
-            (step.inner_plans()).try_for_each(|inner| self.check_bodies(inner, context))?;
-        }
-        Ok(())
-    }
-
-    fn check_in_body(&self, action: &Action, context: ContextHandle) -> Result<()> {
-        let is_array = |place| matches!(place, Place::Array(_));
-        let what = match &action.task {
-            Task::Copy(copy) if is_array(copy.to.place) || is_array(copy.from.place) => {
-                "a copy of an array".into()
-            }
-            Task::Copy(_) if action.work.iter().any(|work| self.copies_pageable(work)) => {
-                "a copy of pageable memory".into()
-            }
-            Task::Kernel(_) | Task::Copy(_) | Task::Fill(..) | Task::Conditional(_)
-                if action.task.context() != Some(context) =>
-            {
-                "a node of another context".into()
-            }
-            Task::Kernel(_) | Task::Copy(_) | Task::Fill(..) | Task::Conditional(_) => {
-                return Ok(());
-            }
-            Task::Empty | Task::Child(_) => return Ok(()),
-            other => format!("a node of type {:?}", other.kind()),
-        };
-        let site = action.origin.site("added");
-        let cause = format!("a conditional node's body cannot have {what} ({site})");
-        refuse(Code::NOT_SUPPORTED, cause)
+            .map_or(Ok(()), |unused| {
+                let site = unused.made.site("made");
+                refuse(
+                    Code::INVALID_VALUE,
+                    format!("a conditional handle has no node ({site})"),
+                )
+            })
     }
 
     /// Gives the conditions of a launch that is starting their first values.
@@ -297,7 +259,8 @@ impl State {
         handle: u64,
         value: u32,
     ) -> bool {
-        let is_own = (self.declaration(handle)).is_some_and(|made| made.context == context);
+        let is_own =
+            (self.declaration(handle)).is_some_and(|made| self.owner_for(made.context) == context);
         if is_own {
             self.graphs.conditions.all[&handle]
                 .value
@@ -415,8 +378,9 @@ impl Emulator {
     ) -> Result<u64> {
         self.acquire(export!(cuGraphConditionalHandleCreate), |call| {
             call.graph(graph)?;
-            valid(flags <= ASSIGN_DEFAULT && context.bits() != 0)?;
-            let (context, made) = (call.context_or_current(context)?, call.origin);
+            valid(flags <= ASSIGN_DEFAULT)?;
+            call.device_of(context)?;
+            let (graph, made) = (call.root_of(graph), call.origin);
             let conditions = &mut call.graphs.conditions;
             if conditions.all.len() > 2 * conditions.survivors {
                 (conditions.all).retain(|_, condition| condition.declaration.strong_count() > 0);
@@ -443,14 +407,6 @@ impl Emulator {
             call.graph(graph)?.conditions.push(declaration);
             Ok(handle)
         })
-    }
-
-    /// Whether a graph has a conditional handle with no node. This is no call of its own.
-    pub fn has_unused_condition(&self, graph: GraphHandle) -> bool {
-        let state = self.lock();
-        let is_live = state.graphs.graphs.contains_key(&graph);
-        let plan = is_live.then(|| state.graphs.snapshot(graph).ok()).flatten();
-        plan.is_some_and(|plan| state.unused_condition(&plan).is_some())
     }
 
     /// A conditional node's bodies. This is no call of its own.

@@ -186,11 +186,13 @@ impl State {
             return Err(self.unsupported("graphs that the device launches"));
         }
         ensure(self.graph(graph)?.parent.is_none(), Code::NOT_SUPPORTED)?;
+        self.require_used_conditions(graph)?;
         self.require_instantiable(graph)?;
         let plan = Arc::new(self.graphs.snapshot(graph)?);
         self.require_live_parts(&plan)?;
         self.require_ranges(&plan)?;
-        self.check_conditionals(&plan)?;
+        self.check_bodies(&plan).map_err(|misfit| misfit.error)?;
+        (plan.actions().into_iter()).try_for_each(|action| self.require_room_for(action))?;
         let handle = ExecutableHandle::from_bits(self.open(
             ResourceKind::Executable,
             ReleaseRule::Release,
@@ -204,7 +206,10 @@ impl State {
                 last_launch: None,
             },
         );
-        self.note_executable(graph, handle);
+        let graph = entry(&mut self.graphs.graphs, graph);
+        if graph.has_memory_nodes || !graph.conditions.is_empty() {
+            graph.executable = Some(handle);
+        }
         Ok(handle)
     }
 }

@@ -68,13 +68,19 @@ impl State {
         ensure(bytes <= self.total_bytes(device), Code::OUT_OF_MEMORY)
     }
 
+    /// A body takes such a node, and is refused at instantiation.
+    fn refuse_memory_in_child(&mut self, graph: GraphHandle) -> Result<()> {
+        let graph = self.graph(graph)?;
+        ensure(graph.parent.is_none() || graph.is_body, Code::NOT_SUPPORTED)
+    }
+
     pub(super) fn reserve_block(
         &mut self,
         graph: GraphHandle,
         device: DeviceHandle,
         bytes: usize,
     ) -> Result<DevicePtr> {
-        ensure(self.graph(graph)?.parent.is_none(), Code::NOT_SUPPORTED)?;
+        self.refuse_memory_in_child(graph)?;
         let device = self.device(device)?;
         let base = self
             .space
@@ -93,7 +99,7 @@ impl State {
 
     /// Notes that a graph frees a block. Either the one that allocates it does, or others do.
     pub(super) fn claim_free(&mut self, graph: GraphHandle, address: DevicePtr) -> Result<()> {
-        ensure(self.graph(graph)?.parent.is_none(), Code::NOT_SUPPORTED)?;
+        self.refuse_memory_in_child(graph)?;
         // As in the driver, even a refusal marks the graph.
         self.graph(graph)?.has_memory_nodes = true;
         let Some(block) = self.graphs.memory.by_address.get_mut(&address.as_raw()) else {

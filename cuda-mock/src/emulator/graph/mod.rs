@@ -3,12 +3,14 @@
 //! - `task` checks what a node is to do, and `attribute` holds a kernel node's options;
 //! - `node` and `edge` build graphs, and `executable` and `update` make and change snapshots;
 //! - `replay` queues a snapshot's work, and `conditional` that of a body once it is chosen;
+//! - `body` has the rules for what a conditional node's body may hold;
 //! - `memory` is what nodes allocate, and `object` what graphs keep alive;
 //! - `subject` is `Graphs` in terms of all that.
 //!
 //! It imports each subject that a node can stand for, and has no locks of its own.
 
 mod attribute;
+mod body;
 mod conditional;
 mod edge;
 mod executable;
@@ -65,7 +67,9 @@ struct Graph {
     references: object::References,
     /// Whether it allocates or frees. Nothing can then be taken out of it.
     has_memory_nodes: bool,
-    /// The conditions that were made for it.
+    /// Whether it is a conditional node's.
+    is_body: bool,
+    /// The conditions that were made for it or for a graph within it, if it is within no other.
     conditions: Vec<Arc<Declaration>>,
     /// Its latest executable, if it had memory nodes or conditional ones then.
     executable: Option<ExecutableHandle>,
@@ -118,16 +122,10 @@ impl State {
         self.close(ResourceKind::Graph, handle.bits());
     }
 
-    fn note_executable(&mut self, handle: GraphHandle, executable: ExecutableHandle) {
-        let has_conditionals = self.has_conditional_nodes(handle);
-        let graph = entry(&mut self.graphs.graphs, handle);
-        graph.executable = (graph.has_memory_nodes || has_conditionals).then_some(executable);
-    }
-
     /// A graph that can be copied.
     fn require_copyable(&mut self, graph: GraphHandle) -> Result<()> {
         ensure(!self.graph(graph)?.has_memory_nodes, Code::NOT_SUPPORTED)?;
-        self.refuse_conditional_nodes(graph)
+        self.refuse_conditionals(graph)
     }
 
     fn copy_graph(&mut self, original: GraphHandle, release_rule: ReleaseRule) -> GraphHandle {

@@ -4,9 +4,10 @@ use std::mem::{Discriminant, discriminant};
 
 use cuda_driver::driver::{ContextHandle, Place};
 
-use super::task::CopyTask;
+use super::task::{Action, CopyTask};
 use crate::emulator::State;
 use crate::emulator::copy::transfer::Transfer;
+use crate::emulator::store::Class;
 use crate::emulator::work::Work;
 
 /// Whose an operand's memory is.
@@ -62,17 +63,34 @@ impl State {
         }
     }
 
-    pub(super) fn copies_pageable(&self, work: &Work) -> bool {
+    /// Whether it copies pageable or managed memory, which takes the host's help.
+    pub(super) fn copies_movable(&self, work: &Work) -> bool {
         let Work::Copy(transfer) = work else {
             return false;
         };
         let sides = [transfer.written().next(), transfer.read().next()];
-        (sides.into_iter())
-            .any(|row| row.is_none_or(|row| self.owner_of(row.start) == Owner::Program))
+        let is_movable = |address| {
+            let found = self.space.find(address);
+            found.is_some_and(|found| {
+                matches!(found.class, Class::Managed(_) | Class::Variable(Some(_)))
+            }) || self.owner_of(address) == Owner::Program
+        };
+        (sides.into_iter()).any(|row| row.is_none_or(|row| is_movable(row.start)))
+    }
+
+    /// The context that a node names, unless its memory ties it to another.
+    pub(super) fn context_of(&self, action: &Action) -> Option<ContextHandle> {
+        let named = action.task.context()?;
+        let tied = action.placement.map(|placement| placement.context);
+        tied.filter(|&tied| tied != self.owner_for(named))
+            .or(Some(named))
     }
 
     pub(super) fn placement_of_fill(&self, address: u64, named: ContextHandle) -> Placement {
-        let context = self.owner_of(address).context().unwrap_or(named);
+        let context = self
+            .owner_of(address)
+            .context()
+            .unwrap_or(self.owner_for(named));
         Placement {
             context,
             source: context,
@@ -83,9 +101,10 @@ impl State {
     pub(super) fn placement_of_copy(&self, copy: &CopyTask, transfer: &Transfer) -> Placement {
         let [to, from] = [transfer.written().next(), transfer.read().next()]
             .map(|row| row.map_or(Owner::Program, |row| self.owner_of(row.start)));
+        let named = self.owner_for(copy.context);
         let context = match to.beyond_contexts().or(from.beyond_contexts()) {
-            Some(_) => copy.context,
-            None => from.context().or(to.context()).unwrap_or(copy.context),
+            Some(_) => named,
+            None => from.context().or(to.context()).unwrap_or(named),
         };
         let side = |(place, owner): (Place, Owner)| (discriminant(&place), owner.beyond_contexts());
         Placement {

@@ -74,6 +74,17 @@ impl State {
         Ok(())
     }
 
+    /// Fails if a kernel's clusters are too large for its context.
+    pub(super) fn require_room_for(&mut self, action: &Action) -> Result<()> {
+        match (&action.task, &*action.work) {
+            (Task::Kernel(kernel), [Work::Kernel(run)]) if run.launch.cluster.is_some() => {
+                let (_, entry) = self.function_of(kernel.function, kernel.context)?;
+                entry.require_room(run.launch.cluster)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Fails if a copy or a fill does not fit its memory, which may have ended since it was named.
     pub(super) fn require_ranges(&mut self, plan: &Plan) -> Result<()> {
         let mut tasks = plan.actions().into_iter().map(|action| &action.task);
@@ -128,7 +139,7 @@ impl State {
         for &index in &plan.order {
             let step = &plan.steps[index];
             let context = step.action.task.context().filter(|_| step.is_enabled);
-            let context = context.unwrap_or(stream.context);
+            let context = context.map_or(stream.context, |home| self.owner_for(home));
             let device = self.contexts[&context].device;
             let home = if context == stream.context {
                 stream.home
@@ -233,7 +244,7 @@ impl Call<'_> {
 
         let mut start = self.predecessors(stream);
         start.extend(last_launch);
-        let conditions = plan.all_conditions();
+        let conditions = plan.conditions.clone();
         if !conditions.is_empty() {
             start =
                 OpRefs::from_iter([self.append(stream, Work::Reset(conditions.clone()), start)]);

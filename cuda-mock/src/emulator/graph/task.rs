@@ -13,7 +13,7 @@ use super::attribute::Hints;
 use super::placement::Placement;
 use crate::emulator::copy::fill::Fill;
 use crate::emulator::gate::CallOrigin;
-use crate::emulator::launch::Arguments;
+use crate::emulator::launch::{Arguments, Purpose};
 use crate::emulator::work::{HostCall, UserData, Work};
 use crate::emulator::{State, ensure, valid};
 
@@ -53,11 +53,14 @@ pub enum Task<'a> {
 pub struct KernelTask<'a> {
     /// A function or a library's kernel.
     pub function: FunctionHandle,
-    /// Where a library's kernel runs. Null is the current context.
+    /// Where a library's kernel runs. Null is the current context. A function heeds it only
+    /// once it is placed.
     pub context: ContextHandle,
     /// Its shape and options.
     pub config: LaunchConfig,
     args: Arguments<'a>,
+    /// Whether the context is that of a capturing stream or of a node.
+    is_placed: bool,
     /// The address of a node's `extra` list, if its arguments came as one, and else 0.
     extra: usize,
 }
@@ -118,6 +121,7 @@ impl<'a> Task<'a> {
             context,
             config,
             args,
+            is_placed: false,
             extra: 0,
         })
     }
@@ -194,6 +198,13 @@ unsafe impl Send for Action {}
 unsafe impl Sync for Action {}
 
 impl Action {
+    /// A kernel with no clusters that replaces another in an executable gets the other's.
+    pub(super) fn inherit_clusters(&mut self, old: &Self) {
+        if let ([Work::Kernel(new)], [Work::Kernel(old)]) = (&mut *self.work, &*old.work) {
+            new.launch.cluster = new.launch.cluster.or(old.launch.cluster);
+        }
+    }
+
     fn new(task: Task<'static>, work: impl IntoIterator<Item = Work>) -> Self {
         Self {
             task,
@@ -251,8 +262,9 @@ impl State {
                 idle(Task::Child(child))
             }
             Task::Adopt(child) => {
-                valid(self.graph(child)?.parent.is_none() && !self.captures.builds(child))?;
-                self.refuse_conditional_nodes(child)?;
+                self.refuse_conditionals(child)?;
+                ensure(self.graph(child)?.parent.is_none(), Code::NOT_SUPPORTED)?;
+                valid(!self.captures.builds(child))?;
                 idle(Task::Adopt(child))
             }
             Task::Record(event) => self.node_event(event).map(|()| idle(Task::Record(event)))?,
@@ -280,6 +292,19 @@ impl State {
                 self.hold_fill_to_parts(&fill);
                 Ok(self.signed(self.fill_action(fill, context, spare)))
             }
+            Task::Kernel(kernel) => {
+                let mut action = self.plan(&Task::Kernel(KernelTask {
+                    is_placed: true,
+                    ..kernel
+                }))?;
+                // Only a captured node tells of the size that its kernel requires.
+                if let (Task::Kernel(kernel), [Work::Kernel(run)]) =
+                    (&mut action.task, &*action.work)
+                {
+                    kernel.config.cluster = run.launch.cluster.map(Into::into);
+                }
+                Ok(action)
+            }
             _ => self.plan(task),
         }
     }
@@ -296,10 +321,11 @@ impl State {
         self.event(event).map(drop)
     }
 
+    /// To a node, a green context is one of its own.
     pub(super) fn context_or_current(&mut self, context: ContextHandle) -> Result<ContextHandle> {
         match context.bits() {
-            0 => Ok(self.current()?.0),
-            _ => self.device_of(context).map(|_| self.owner_for(context)),
+            0 => Ok(self.current_home()?.0),
+            _ => self.device_of(context).map(|_| context),
         }
     }
 
@@ -309,18 +335,27 @@ impl State {
             context,
             config,
             args,
+            is_placed,
             extra,
         } = kernel;
         let is_packed = extra != 0 || matches!(args, Arguments::Packed(_));
         valid(!(is_packed && config.cooperative))?;
         let context = match self.functions.get(&function) {
-            Some(function) => self.modules[&function.module].context,
+            Some(function) => {
+                let owner = self.modules[&function.module].context;
+                let current = self.stacks.top().map(|top| top.context);
+                let wanted = if is_placed { Some(context) } else { current };
+                wanted
+                    .filter(|&home| self.owner_for(home) == owner)
+                    .unwrap_or(owner)
+            }
             None => self.context_or_current(context)?,
         };
         let mut alone = config;
         alone.cooperative = false;
         // SAFETY: whoever made the task vouched for them.
-        let mut plan = |config| unsafe { self.plan_launch(function, context, config, args) };
+        let mut plan =
+            |config| unsafe { self.plan_launch(function, context, config, args, Purpose::Node) };
         // A node is judged as a plain launch first.
         let run = plan(&alone).and_then(|run| {
             if config.cooperative {
@@ -348,7 +383,7 @@ impl State {
             [] => std::ptr::null(),
             _ => stored.pointers.as_ptr().cast(),
         });
-        let function = self.function_in(function, context)?;
+        let function = self.function_in(function, self.owner_for(context))?;
         let extra = if is_packed {
             stored.extra.as_ptr().expose_provenance()
         } else {
@@ -359,6 +394,7 @@ impl State {
             context,
             config,
             args,
+            is_placed: true,
             extra,
         });
         Ok(Action {

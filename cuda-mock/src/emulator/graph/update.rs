@@ -13,7 +13,7 @@ use super::task::{Action, CopyTask, KernelTask, Task};
 use crate::calls::Export;
 use crate::emulator::copy::fill::Fill;
 use crate::emulator::work::Work;
-use crate::emulator::{Emulator, State, valid};
+use crate::emulator::{Emulator, State, ensure, valid};
 
 /// Why a graph cannot update an executable.
 #[derive(Clone, Copy, Debug)]
@@ -177,7 +177,16 @@ impl<'a> Update<'a> {
                 was == is && have_like_operations(old, new)
             }
             (Task::Conditional(was), Task::Conditional(is)) => {
-                (was.form, was.size, was.context) == (is.form, is.size, is.context)
+                if (was.form, was.size) != (is.form, is.size) {
+                    return Some(Why::CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED);
+                }
+                was.context == is.context
+            }
+            // A copy can move into a green context, but not out of one.
+            (Task::Copy(was), Task::Copy(is))
+                if self.state.owner_for(was.context) != was.context =>
+            {
+                was.context == is.context && keeps_placement(old, new)
             }
             _ => keeps_placement(old, new),
         };
@@ -219,7 +228,8 @@ impl<'a> Update<'a> {
         for (old, new) in step.bodies.iter_mut().zip(&new.bodies) {
             *old = Arc::new(self.apply(old, new)?);
         }
-        step.action = new.action.clone();
+        let old = std::mem::replace(&mut step.action, new.action.clone());
+        step.action.inherit_clusters(&old);
         Ok(())
     }
 
@@ -259,18 +269,23 @@ impl Emulator {
     ) -> Result<Option<Mismatch>> {
         self.call(export!(cuGraphExecUpdate), |call| {
             let old = call.executable(executable)?.plan.clone();
-            if call.graph(graph)?.executable != Some(executable) {
+            let source = call.graph(graph)?;
+            valid(source.parent.is_none())?;
+            let has_memory_nodes = source.has_memory_nodes;
+            if has_memory_nodes && source.executable != Some(executable) {
                 call.require_instantiable(graph)?;
             }
             let new = call.graphs.snapshot(graph)?;
             call.require_live_parts(&new)?;
-            call.check_conditionals(&new)?;
+            (new.actions().into_iter()).try_for_each(|action| call.require_room_for(action))?;
 
             match Update::of(call, executable, pairing).apply(&old, &new) {
                 Ok(plan) => call.executable(executable)?.plan = Arc::new(plan),
                 Err(mismatch) => return Ok(Some(mismatch)),
             }
-            call.note_executable(graph, executable);
+            if has_memory_nodes {
+                call.graph(graph)?.executable = Some(executable);
+            }
             Ok(None)
         })
     }
@@ -292,9 +307,13 @@ impl Emulator {
             let mut step = call.step_of(executable, node)?.clone();
             valid(!matches!(
                 task,
-                Task::Allocate(..) | Task::Free(_) | Task::Adopt(_) | Task::Conditional(_)
+                Task::Allocate(..) | Task::Free(_) | Task::Adopt(_)
             ))?;
-            let action = call.plan_instead(&step.action, task)?;
+            valid(task.kind() == step.action.task.kind())?;
+            ensure(!matches!(task, Task::Conditional(_)), Code::NOT_SUPPORTED)?;
+            let mut action = call.plan_instead(&step.action, task)?;
+            call.require_room_for(&action)?;
+            action.inherit_clusters(&step.action);
             let update = Update::of(call, executable, Pairing::InOrder);
             valid(update.obstacle(&step.action, &action).is_none())?;
             valid(!takes_foreign_source(&step.action, &action))?;

@@ -146,7 +146,15 @@ impl Emulator {
             prepared.arguments.resize(prepared.passed, 0);
             let arguments = Arguments::Packed(&prepared.arguments);
             // SAFETY: packed arguments need no promise.
-            let run = unsafe { call.plan_launch(function, work_queue.home, &config, arguments)? };
+            let run = unsafe {
+                call.plan_launch(
+                    function,
+                    work_queue.home,
+                    &config,
+                    arguments,
+                    super::Purpose::Launch,
+                )?
+            };
             // Not `submit`: the driver neither captures nor refuses these for their stream's sake.
             let after = call.predecessors(work_queue);
             call.append(work_queue, Work::Kernel(run), after);

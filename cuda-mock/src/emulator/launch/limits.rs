@@ -3,6 +3,7 @@
 use cuda_driver::driver::LaunchConfig;
 use cuda_driver::{Code, DeviceAttribute as Attribute, Dim3, Error, Result};
 
+use super::Purpose;
 use crate::emulator::code::function::Entry;
 use crate::emulator::code::registers::{ALWAYS_FITS, Count};
 use crate::{Finding, Kind};
@@ -54,8 +55,12 @@ impl Entry {
     }
 
     pub(in crate::emulator) fn check_dimensions(&self, config: &LaunchConfig) -> Result<()> {
-        self.check_extent("grid", config.grid, GRID_LIMITS)?;
+        self.check_grid(config.grid)?;
         self.check_block(config.block)
+    }
+
+    pub(super) fn check_grid(&self, grid: Dim3) -> Result<()> {
+        self.check_extent("grid", grid, GRID_LIMITS)
     }
 
     pub(in crate::emulator) fn check_block(&self, block: Dim3) -> Result<()> {
@@ -68,6 +73,7 @@ impl Entry {
     pub(in crate::emulator) fn check_resources(
         &self,
         config: &LaunchConfig,
+        purpose: Purpose,
     ) -> Result<Option<[u32; 3]>> {
         self.check_threads(config.block, self.declared_threads(), "the kernel's own")?;
         let required = self.kernel().required_block();
@@ -77,11 +83,17 @@ impl Entry {
             return self.refusal(Code::INVALID_VALUE, &reason);
         }
         let cluster = self.check_cluster(config)?;
+        if purpose == Purpose::Launch {
+            self.require_cluster(cluster)?;
+        }
         if config.cooperative {
             self.check_residency(config, cluster)?;
         }
         self.check_shared(config.shared_bytes as usize)?;
         self.check_registers(config.block.volume())?;
+        if purpose == Purpose::Launch {
+            self.require_room(cluster)?;
+        }
         Ok(cluster)
     }
 

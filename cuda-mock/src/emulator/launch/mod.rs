@@ -20,6 +20,7 @@ use cuda_driver::driver::{ContextHandle, FunctionHandle, LaunchConfig, Launches,
 use cuda_driver::{Code, DeviceAttribute, Error, Result};
 use cuda_mock_ptx as ptx;
 
+pub(super) use self::cluster::LARGEST_CLUSTER;
 use crate::calls::Export;
 use crate::emulator::code::function::Entry;
 use crate::emulator::graph::Task;
@@ -40,6 +41,22 @@ pub enum Arguments<'a> {
     Pointers(*const *const c_void),
     /// C's `extra`: all of them, laid out already.
     Packed(&'a [u8]),
+}
+
+/// The attributes of a launch that only C can give.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Whether it may start before the kernel ahead of it ends.
+    pub is_dependent: bool,
+    /// Zeros if it has none.
+    pub preferred_cluster: [u32; 3],
+}
+
+/// What a launch is checked for. A node may get the size of its clusters later.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::emulator) enum Purpose {
+    Launch,
+    Node,
 }
 
 impl State {
@@ -73,6 +90,7 @@ impl State {
         context: ContextHandle,
         config: &LaunchConfig,
         args: Arguments<'_>,
+        purpose: Purpose,
     ) -> Result<Box<KernelRun>> {
         let (function, entry) = self.function_of(function, context)?;
         let module_handle = self.functions[&function].module;
@@ -93,7 +111,7 @@ impl State {
         let variables = (!module.variables.is_empty()).then(|| module.variables.clone());
         // SAFETY: the caller vouches for them.
         let params = unsafe { self.pack(entry.kernel(), args)? };
-        let cluster = entry.check_resources(config)?;
+        let cluster = entry.check_resources(config, purpose)?;
         let (given, taken) = (params.len(), entry.kernel().param_bytes());
         if given != taken {
             let reason = format!("is given {given} bytes of arguments, but takes {taken}");
@@ -122,7 +140,7 @@ impl State {
         (launch.params, launch.cluster, launch.resident_blocks) =
             (params, cluster, resident_blocks);
         (launch.dynamic_shared, launch.cooperative) = (config.shared_bytes, config.cooperative);
-        (launch.seed, launch.partition) = (self.config.seed, entry.partition);
+        (launch.seed, launch.partition) = (self.config.seed, entry.partition.map(|part| part.ids));
         launch.multiprocessors = entry.profile.amount(DeviceAttribute::MULTIPROCESSOR_COUNT) as u32;
         launch.checks = match self.config.checks {
             Checks::Memory => ptx::Checks::Memory,
@@ -248,7 +266,7 @@ impl Emulator {
         })
     }
 
-    /// Every `cuLaunch`. A dependent one may start before the kernel ahead of it ends.
+    /// Every `cuLaunch`.
     ///
     /// # Safety
     ///
@@ -261,10 +279,14 @@ impl Emulator {
         config: &LaunchConfig,
         args: Arguments<'_>,
         stream: StreamHandle,
-        is_dependent: bool,
+        options: Options,
     ) -> Result<()> {
         self.call(name, |call| {
-            let work_queue = call.work_queue(stream)?;
+            let (work_queue, is_dependent) = (call.work_queue(stream)?, options.is_dependent);
+            if options.preferred_cluster != [0; 3] {
+                let (_, entry) = call.function_of(function, work_queue.home)?;
+                entry.check_preference(config, options.preferred_cluster)?;
+            }
             if call.is_capturing(work_queue)? {
                 if is_dependent {
                     call.capture_overlap(work_queue);
@@ -273,24 +295,13 @@ impl Emulator {
                 let of_stream = call.streams[&stream_of(work_queue)].attributes.priority;
                 config.priority.get_or_insert(of_stream);
                 // SAFETY: the contract is the same.
-                let task = unsafe { Task::kernel(function, work_queue.context, config, args) };
+                let task = unsafe { Task::kernel(function, work_queue.home, config, args) };
                 return call.capture(work_queue, &task).map(drop);
             }
             // SAFETY: the contract is the same.
-            let run = unsafe { call.plan_launch(function, work_queue.home, config, args)? };
-            // A node may get its size later, so this is no part of the plan.
-            let ptx::Launch {
-                module,
-                kernel,
-                cluster,
-                ..
-            } = &run.launch;
-            if cluster.is_none() && module.kernels()[*kernel].needs_clusters() {
-                return call
-                    .function_of(function, work_queue.home)?
-                    .1
-                    .refuse_missing_cluster();
-            }
+            let run = unsafe {
+                call.plan_launch(function, work_queue.home, config, args, Purpose::Launch)?
+            };
             call.note_launch(function, config, &run.launch.params);
             call.submit_after(work_queue, Work::Kernel(run), None, is_dependent)
                 .map(drop)
@@ -320,7 +331,7 @@ unsafe impl Launches for Emulator {
                 config,
                 Arguments::Slices(args),
                 stream,
-                false,
+                Options::default(),
             )
         }
     }

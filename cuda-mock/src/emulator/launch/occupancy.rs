@@ -108,7 +108,9 @@ impl Entry {
 
     pub(in crate::emulator) fn multiprocessors(&self) -> usize {
         let all = || self.profile.amount(Attribute::MULTIPROCESSOR_COUNT);
-        self.partition.as_ref().map_or_else(all, |ids| ids.len())
+        self.partition
+            .as_ref()
+            .map_or_else(all, |part| part.ids.len())
     }
 
     /// Of the block sizes that keep the most threads resident, the largest.

@@ -185,7 +185,7 @@ impl Emulator {
                 let task = unsafe {
                     Task::kernel(
                         function,
-                        work_queue.context,
+                        work_queue.home,
                         config,
                         Arguments::Slices(&argument),
                     )
@@ -194,8 +194,15 @@ impl Emulator {
             }
             let argument = Arguments::Packed(bytemuck::bytes_of(&words));
             // SAFETY: packed arguments need no promise.
-            let mut run =
-                unsafe { call.plan_launch(function, work_queue.context, &config, argument)? };
+            let mut run = unsafe {
+                call.plan_launch(
+                    function,
+                    work_queue.context,
+                    &config,
+                    argument,
+                    super::Purpose::Launch,
+                )?
+            };
             run.closure = Some(closure);
             call.submit_after(work_queue, Work::Kernel(run), None, false)
                 .map(drop)

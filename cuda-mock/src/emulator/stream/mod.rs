@@ -16,7 +16,7 @@ pub(super) mod value;
 use std::sync::{Arc, Mutex};
 
 use cuda_driver::driver::*;
-use cuda_driver::{Code, Result};
+use cuda_driver::{Code, Error, Result};
 
 use self::attribute::Attributes;
 use crate::calls::Export;
@@ -37,6 +37,14 @@ pub(in crate::emulator) struct Stream {
     pub(in crate::emulator) last_wait: u64,
     /// The work queues on which the graphs that are launched on it run.
     pub(in crate::emulator) branches: Vec<WorkQueue>,
+}
+
+impl Stream {
+    /// Turns a new context's legacy stream into a green context's default one.
+    pub(in crate::emulator) fn make_green(&mut self, primary: ContextHandle) {
+        self.flags = StreamFlags::NON_BLOCKING;
+        (self.work_queue.context, self.work_queue.is_blocking) = (primary, false);
+    }
 }
 
 pub(in crate::emulator) fn stream_of(work_queue: WorkQueue) -> StreamHandle {
@@ -66,10 +74,16 @@ impl State {
             }
             false => self.stream_names.legacy(),
         };
+        let owner = self.owner_for(context);
+        let flags = if owner == context {
+            flags
+        } else {
+            StreamFlags::NON_BLOCKING
+        };
         let work_queue = WorkQueue {
             stream,
             id,
-            context: self.owner_for(context),
+            context: owner,
             home: context,
             device,
             is_blocking: !flags.contains(StreamFlags::NON_BLOCKING),
@@ -107,6 +121,10 @@ impl State {
 
     fn thread_stream(&mut self) -> Result<StreamHandle> {
         let (context, device) = self.current_home()?;
+        if self.owner_for(context) != context {
+            let cause = "a green context has no per-thread stream";
+            return Err(Error::from(Code::INVALID_HANDLE).because(cause));
+        }
         if let Some(&stream) = self.contexts[&context]
             .thread_streams
             .get(&ThreadId::current())
@@ -128,8 +146,9 @@ impl State {
         self.streams[&self.contexts[&context].legacy_stream].work_queue
     }
 
+    /// A green context's default stream is like any other.
     pub(in crate::emulator) fn is_legacy(&self, work_queue: WorkQueue) -> bool {
-        work_queue.stream.is_legacy()
+        work_queue.stream.is_legacy() && work_queue.home == work_queue.context
     }
 
     pub(in crate::emulator) fn remove_stream(&mut self, stream: StreamHandle) {
@@ -352,7 +371,8 @@ unsafe impl Streams for Emulator {
     unsafe fn context(&self, stream: StreamHandle) -> Result<ContextHandle> {
         self.call(export!(cuStreamGetCtx), |call| {
             let work_queue = call.work_queue(stream)?;
-            call.is_capturing(work_queue).map(|_| work_queue.home)
+            call.is_capturing(work_queue)?;
+            Ok(call.give_out(work_queue.home))
         })
     }
 

@@ -56,9 +56,11 @@ exports! {
         params.hErrNode_out = std::ptr::null_mut();
         params.result_out = Outcome::CUDA_GRAPH_INSTANTIATE_ERROR;
         valid_in_context(executable.is_given())?;
-        let made = instantiate(graph, params.flags & !UPLOAD).inspect_err(|_| {
-            if mock().has_unused_condition(graph) {
-                params.result_out = Outcome::CUDA_GRAPH_INSTANTIATE_CONDITIONAL_HANDLE_UNUSED;
+        let made = instantiate(graph, params.flags & !UPLOAD).inspect_err(|error| {
+            if error.code() == Some(Code::INVALID_VALUE) {
+                let (outcome, culprit) = mock().explain_instantiation(graph);
+                params.result_out = outcome;
+                params.hErrNode_out = culprit.map(Into::into).unwrap_or_default();
             }
         })?;
         if params.flags & UPLOAD != 0 {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use cuda_driver::driver::*;
-use cuda_driver::{Code, Result};
+use cuda_driver::{Code, Error, Result, Version};
 use cuda_mock::internal::{Arguments, ConditionalTask, CopyTask, EdgeData, Fill, HostTask, Task};
 use cuda_sys::CUgraphChildGraphNodeOwnership as Ownership;
 use cuda_sys::*;
@@ -188,6 +188,29 @@ pub(in crate::exports) unsafe fn allocation(
     Ok(Task::Allocate(device, params.bytesize, DevicePtr::NULL))
 }
 
+/// The bytes of the member that a type of node uses. The driver wants zeros after them.
+fn member_bytes(kind: NodeKind) -> Option<usize> {
+    // The driver of CUDA 13.0 has two members without their later fields.
+    let is_short = mock().version() <= Version::new(13, 0);
+    Some(match kind {
+        NodeKind::EMPTY => 0,
+        NodeKind::KERNEL => size_of::<CUDA_KERNEL_NODE_PARAMS_v3>(),
+        NodeKind::MEMCPY => size_of::<CUDA_MEMCPY_NODE_PARAMS>(),
+        NodeKind::MEMSET => size_of::<CUDA_MEMSET_NODE_PARAMS_v2>(),
+        NodeKind::HOST if is_short => size_of::<CUDA_HOST_NODE_PARAMS>(),
+        NodeKind::HOST => size_of::<CUDA_HOST_NODE_PARAMS_v2>(),
+        NodeKind::GRAPH => size_of::<CUDA_CHILD_GRAPH_NODE_PARAMS>(),
+        NodeKind::EVENT_RECORD if is_short => size_of::<CUevent>(),
+        NodeKind::EVENT_RECORD => size_of::<CUDA_EVENT_RECORD_NODE_PARAMS>(),
+        NodeKind::WAIT_EVENT => size_of::<CUDA_EVENT_WAIT_NODE_PARAMS>(),
+        NodeKind::MEM_ALLOC => size_of::<CUDA_MEM_ALLOC_NODE_PARAMS_v2>(),
+        NodeKind::MEM_FREE => size_of::<CUDA_MEM_FREE_NODE_PARAMS>(),
+        NodeKind::BATCH_MEM_OP => size_of::<CUDA_BATCH_MEM_OP_NODE_PARAMS_v2>(),
+        NodeKind::CONDITIONAL => size_of::<CUDA_CONDITIONAL_NODE_PARAMS>(),
+        _ => return None,
+    })
+}
+
 /// The description that serves every kind of node.
 ///
 /// # Safety
@@ -203,6 +226,14 @@ pub(in crate::exports) unsafe fn any(params: Option<&CUgraphNodeParams>) -> Resu
     let params = given(params)?;
     valid(params.reserved0 == [0; 3] && params.reserved2 == 0)?;
     let member = &params.__bindgen_anon_1;
+    if let Some(used) = member_bytes(params.type_.into()) {
+        // SAFETY: C must fill all of a description, and any bytes are such integers.
+        let spare = unsafe { &member.reserved1[used / size_of::<i64>()..] };
+        if spare.iter().any(|&word| word != 0) {
+            let cause = "the unused bytes of its description are not all zero";
+            return Err(Error::from(Code::INVALID_VALUE).because(cause));
+        }
+    }
     // SAFETY: the caller vouches for the member, and each revision only adds fields at the end.
     unsafe {
         match params.type_.into() {
