@@ -149,3 +149,11 @@ def code_of(cu: Driver, export: str, *args: Any) -> str:
     view.note = lambda _, text: seen.append(text)
     view.call(export, *args)
     return seen[0].split()[0].removeprefix("CUDA_").removeprefix("ERROR_")
+
+
+def about(cu: Driver, what: str) -> Driver:
+    """The same driver, whose labels have `what` in place of the arguments."""
+    view: Any = copy.copy(cu)
+    view.note = lambda label, text: cu.note(f"{label.partition('(')[0]}({what})", text)
+    found: Driver = view
+    return found

@@ -29,12 +29,13 @@ harness: Any = importlib.import_module("run")
 
 Notes = list[list[Any]]
 
-# Recorded answers that the mock does not give. The driver answers these two as if the node were of
-# ctx1, and no other of the same kind.
-KNOWN_DIFFERENCES = {
-    f"cuGraphExecUpdate_v2(from device: pooled+8 by ctx2 to pooled+0 by {context})"
-    for context in ("ctx1", "ctx2")
-}
+# The labels of recorded answers that the mock does not give.
+KNOWN_DIFFERENCES = (
+    # The driver answers these two as if the node were of ctx1, and no other of the same kind.
+    r"cuGraphExecUpdate_v2\(from device: pooled\+8 by ctx2 to pooled\+0 by ctx[12]\)",
+    # CLUSTER_SIZE_MUST_BE_SET, which the driver takes from `.explicitcluster` alone.
+    r"cuFuncGetAttribute\((?!\.explicitcluster).*\.reqnctapercluster .*, 10\)",
+)
 
 
 def programs(globs: list[str]) -> dict[str, Case]:
@@ -111,7 +112,7 @@ def differences(expected: Notes, outcome: Any) -> Iterator[tuple[str, str]]:
         if label != called:
             yield "another call", f"note {index}: expected {label}, got {called}"
             return
-        if want != got and label not in KNOWN_DIFFERENCES:
+        if want != got and not any(re.fullmatch(known, label) for known in KNOWN_DIFFERENCES):
             what = function_of(label) or label.split()[0]
             codes = " ".join(str(value).split()[0] for value in (want, got) if "CUDA" in str(value))
             yield f"{what} {codes}", f"note {index}: {label}: expected {want}, got {got}"
@@ -129,7 +130,7 @@ def implemented() -> list[str]:
 
 def never_captured(recorded: dict[str, Notes]) -> list[str]:
     """The implemented functions of which no recording says what they do during a capture."""
-    programs = (notes for name, notes in recorded.items() if name.startswith("capture_rules."))
+    programs = (notes for name, notes in recorded.items() if name.startswith("capture_rules"))
     called = {function_of(label) for notes in programs for label, _ in notes}
     return [name for name in implemented() if name not in called]
 

@@ -7,12 +7,14 @@ import os
 import struct
 import tempfile
 from collections.abc import Callable
-from ctypes import c_int, c_uint64
-from functools import cached_property
+from ctypes import c_int, c_uint, c_uint64
+from functools import cached_property, partial
 from typing import Any
 
 from driver import Driver
 from kernels import NOOP, Ptx
+from subjects import shares, tensor_maps
+from subjects.clusters import config
 from subjects.nodes import AllocNode, BatchNode
 from subjects.owner import DESCRIPTOR, INTERPROCESS, SHAREABLE_POOL, Owner, exported, pooled
 from values import (
@@ -117,6 +119,24 @@ class Things:
     @cached_property
     def owner(self) -> Owner:
         return Owner(self.cu)
+
+    @cached_property
+    def part(self) -> shares.Resource:
+        return shares.split(self.cu, 8)[0]
+
+    @cached_property
+    def green(self) -> shares.Green:
+        return shares.green(self.cu, self.part)
+
+    def new_green(self) -> Any:
+        described = shares.descriptor(self.cu, self.part)
+        return self.make.cuGreenCtxCreate(out, described, 0, shares.DEFAULT_STREAM)
+
+    @cached_property
+    def map(self) -> Ref:
+        at = tensor_maps.place(self.cu)
+        self.make.call(tensor_maps.TILED, *tensor_maps.arguments(tensor_maps.TILED, at, self.to))
+        return at
 
     def function(self, name: str) -> Any:
         return self.make.cuModuleGetFunction(out, self.module, name)
@@ -289,6 +309,10 @@ class Things:
     def in_clone(self) -> tuple[Any, ...]:
         graph, node = self.node("Empty")
         return room(), node, self.make.cuGraphClone(out, graph)
+
+
+def encoding(export: str, t: Things) -> tuple[Any, ...]:
+    return tensor_maps.arguments(export, t.map, t.to)
 
 
 Recipe = Callable[[Things], tuple[Any, ...]]
@@ -619,6 +643,30 @@ BEFORE_CUDA_4: dict[str, Recipe] = {
     "cuParamSeti": lambda t: (t.function("one"), 0, 1),
     "cuParamSetv": lambda t: (t.function("one"), 0, ints(1), 4),
 }
+HOPPER: dict[str, Recipe] = {
+    "cuGraphConditionalHandleCreate": lambda t: (room(), t.graph(), t.cu.ctx, 0, 0),
+    "cuTensorMapReplaceAddress": lambda t: (t.map, t.source),
+    **dict.fromkeys(
+        ("cuOccupancyMaxActiveClusters", "cuOccupancyMaxPotentialClusterSize"),
+        lambda t: (room(), t.noop, config((2, 1, 1), (2, 1, 1), stream=t.stream)),
+    ),
+    **{export: partial(encoding, export) for export in tensor_maps.ORDERS},
+}
+GREEN: dict[str, Recipe] = {
+    "cuCtxFromGreenCtx": lambda t: (room(), t.green.handle),
+    "cuCtxGetDevResource": lambda t: (t.cu.ctx, room(), 1),
+    "cuDevResourceGenerateDesc": lambda t: (room(), t.part, 1),
+    "cuDevSmResourceSplitByCount": lambda t: (room(), c_uint(1), shares.whole(t.cu), None, 0, 8),
+    "cuDeviceGetDevResource": lambda t: (0, room(), 1),
+    "cuGreenCtxCreate": lambda t: (room(), shares.descriptor(t.cu, t.part), 0, 1),
+    "cuGreenCtxDestroy": lambda t: (t.new_green(),),
+    "cuGreenCtxGetDevResource": lambda t: (t.green.handle, room(), 1),
+    "cuGreenCtxGetId": lambda t: (t.green.handle, room()),
+    "cuGreenCtxRecordEvent": lambda t: (t.green.handle, t.event()),
+    "cuGreenCtxStreamCreate": lambda t: (room(), t.green.handle, 1, 0),
+    "cuGreenCtxWaitEvent": lambda t: (t.green.handle, t.event()),
+    "cuStreamGetGreenCtx": lambda t: (t.stream, room()),
+}
 
 
 def node_recipes(kind: str) -> dict[str, Recipe]:
@@ -639,6 +687,6 @@ KINDS = (
     "Empty Kernel Memcpy Memset Host ChildGraph EventRecord EventWait BatchMemOp MemAlloc MemFree"
 )
 ARGUMENTS = {export: recipe for names, recipe in RECIPES.items() for export in names.split()}
-ARGUMENTS |= SHARING | BEFORE_CUDA_4
+ARGUMENTS |= SHARING | BEFORE_CUDA_4 | HOPPER | GREEN
 for node_kind in KINDS.split():
     ARGUMENTS |= node_recipes(node_kind)

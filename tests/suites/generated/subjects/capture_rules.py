@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from driver import Driver
 from program import Scripts, code_of
-from subjects.arguments import ARGUMENTS, BEFORE_CUDA_4, SHARING, Things, room
+from subjects.arguments import ARGUMENTS, BEFORE_CUDA_4, GREEN, HOPPER, SHARING, Things, room
 from values import LEGACY, NULL, PER_THREAD, Ref, out
 
 MODES = "global", "thread-local", "relaxed"
@@ -68,7 +68,8 @@ def trial(t: Things, other: Driver, export: str, setting: Setting, operand: str)
 
     # The call may have begun a capture of its own.
     for stream in (*made, PER_THREAD):
-        if setup.cuStreamIsCapturing(stream, out):
+        code_of(cu, "cuStreamIsCapturing", stream, status := c_int())
+        if status.value:
             code_of(cu, "cuStreamEndCapture", stream, room())
     for stream in made:
         setup.cuStreamDestroy_v2(stream)
@@ -82,7 +83,11 @@ def trial(t: Things, other: Driver, export: str, setting: Setting, operand: str)
 
 
 def script(exports: list[str], cu: Driver) -> None:
-    t, other = Things(cu), cu.thread()
+    each_trial(Things(cu), exports)
+
+
+def each_trial(t: Things, exports: list[str]) -> None:
+    cu, other = t.cu, t.cu.thread()
     other.setup.cuCtxSetCurrent(cu.ctx)
     for export in exports:
         for operand in OPERANDS:
@@ -101,7 +106,7 @@ PRIMARY = sorted(name for name in ARGUMENTS if name.startswith("cuDevicePrimaryC
 LINKS = sorted(name for name in ARGUMENTS if name.startswith("cuLink"))
 # These leave attachments, launch settings and imports behind, so each has a program to itself.
 ALONE = [*SHARING, *BEFORE_CUDA_4]
-REST = sorted(ARGUMENTS.keys() - {*APART, *PRIMARY, *LINKS, *ALONE})
+REST = sorted(ARGUMENTS.keys() - {*APART, *PRIMARY, *LINKS, *ALONE, *HOPPER, *GREEN})
 GROUPS = [APART, PRIMARY, LINKS, *(REST[start::6] for start in range(6))]
 GROUPS += [[name] for name in ALONE]
 MIX = Scripts([partial(script, group) for group in GROUPS])
