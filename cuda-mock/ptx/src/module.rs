@@ -403,7 +403,7 @@ impl Kernel {
 
     /// Whether a launch must have a size for its clusters, from `.explicitcluster`.
     pub fn needs_clusters(&self) -> bool {
-        self.needs_clusters || self.required_cluster.is_some()
+        self.needs_clusters
     }
 
     /// Whether the host gives its grid in clusters, from `.blocksareclusters`.

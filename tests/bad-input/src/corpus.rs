@@ -7,6 +7,8 @@ use std::path::Path;
 
 #[path = "../../../cuda-mock/ptx/tests/executor/hardware/forms.rs"]
 mod forms;
+#[path = "../../../cuda-mock/ptx/tests/executor/hardware/patterns.rs"]
+mod patterns;
 #[path = "../../../cuda-mock/ptx/tests/executor/hardware/programs.rs"]
 mod programs;
 #[path = "../../../cuda-mock/ptx/tests/executor/hardware/sequences.rs"]
@@ -25,6 +27,7 @@ struct Case {
     block: [u32; 3],
     sources: Vec<String>,
     image: Option<String>,
+    tensor_map: Option<cuda_mock_ptx::TensorMap>,
     output: std::ops::Range<usize>,
     result_sizes: Vec<usize>,
 }

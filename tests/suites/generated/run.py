@@ -33,8 +33,6 @@ Notes = list[list[Any]]
 KNOWN_DIFFERENCES = (
     # The driver answers these two as if the node were of ctx1, and no other of the same kind.
     r"cuGraphExecUpdate_v2\(from device: pooled\+8 by ctx2 to pooled\+0 by ctx[12]\)",
-    # CLUSTER_SIZE_MUST_BE_SET, which the driver takes from `.explicitcluster` alone.
-    r"cuFuncGetAttribute\((?!\.explicitcluster).*\.reqnctapercluster .*, 10\)",
 )
 
 

@@ -29,7 +29,9 @@ fn to_tf32(bits: u32) -> u32 {
 fn stored_bytes(address: u64, inside: u64, env: &mut Environment<'_>) -> u64 {
     match inside < PIECE {
         true => (env.region(address)).map_or(inside, |region| {
-            (region.base + region.len as u64 - address).clamp(inside, PIECE)
+            (region.base + region.len as u64)
+                .saturating_sub(address)
+                .clamp(inside, PIECE)
         }),
         false => PIECE,
     }

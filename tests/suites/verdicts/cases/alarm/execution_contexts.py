@@ -38,8 +38,9 @@ def main() -> None:
     print(*counts, count_of("StreamGetDevResource", stream))
 
     word, graph = made("Malloc", c_size_t(4)), made("GraphCreate", 0)
-    handle = made("GraphConditionalHandleCreate", graph, 1, ASSIGN_DEFAULT)
-    node = create_string_buffer(struct.pack("i12xQiI", CONDITIONAL, handle.value, IF, 1), 256)
+    handle = made("GraphConditionalHandleCreate_v2", graph, green, 1, ASSIGN_DEFAULT)
+    described = struct.pack("i12xQiI8xQ", CONDITIONAL, handle.value, IF, 1, green.value)
+    node = create_string_buffer(described, 256)
     made("GraphAddNode", graph, None, None, c_size_t(0), node)
     body = c_void_p.from_buffer_copy(string_at(struct.unpack_from("Q", node, 32)[0], 8))
     call("StreamBeginCaptureToGraph", stream, body, None, None, c_size_t(0), 0)

@@ -1,7 +1,7 @@
 // Launches and questions of occupancy, for kernels with each directive about clusters.
-// Expected: the rules of cuda.h and the PTX ISA, on 132 multiprocessors in eight even groups.
+// Expected: the driver's rules, on 132 multiprocessors in eight even groups.
 //| stdout = [
-//|     "largest: 8 4 2 16", "active: 132 32 16 912 912 132", "large: 912 0 912", "declared: 0 912",
+//|     "largest: 8 8 8 16", "active: 132 32 16 912 0 132", "large: 912 0 912", "declared: 0 912",
 //|     "explicit: 1 912 0", "cooperative: 0 720", "blocks: 6",
 //| ]
 //| gpu = false

@@ -1,11 +1,11 @@
-// Wrong: tensor maps that each break one rule of cuda.h, among right ones at the limits.
+// Wrong: tensor maps that each break one of the driver's rules, among ones that it takes.
 // Expected: each refusal has its code, and a warning that names the argument.
-//| stdout = ["tiled: 0 0 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1", "im2col: 0 0 1 1 1 1 1 1", "wide: 801", "moved: 0 0 1", "no context: 201"]
+//| stdout = ["tiled: 0 0 0 1 1 1 1 1 1 1 1 1 0 1 1 1 1", "im2col: 0 0 1 1 1 1 1 1", "wide: 0", "moved: 0 0 1", "no context: 201"]
 //| has.stderr = [
-//|     "tensorMap is 0x", "tensorRank is 6, but must be 1 to 5", "which is no multiple of 16",
+//|     "tensorRank is 6, but must be 1 to 5", "which is no multiple of 16",
 //|     "globalDim[1] is 4294967297", "globalStrides[0] is 264 bytes", "boxDim[1] is 257",
 //|     "rows of 12 bytes", "over the 64 that the swizzle spans", "elementStrides[1] is 9",
-//|     "needs the swizzle of 32 bytes", "asks for NaN", "need compute capability 10.0",
+//|     "asks for NaN", "need compute capability 10.0",
 //|     "pixelBoxLowerCorner[1] is -129, but must be -128 to 127", "no pixel along dimension 1",
 //|     "channelsPerPixel is 257", "pixelsPerColumn is 1025",
 //| ]
