@@ -228,10 +228,12 @@ fn a_kernel_on_freed_or_odd_or_host_addresses_is_reported() {
 
 #[test]
 fn an_instruction_that_the_mock_lacks_is_named_with_its_line() {
-    let report = launch("mbarrier.check_layout;", |_| (DevicePtr::NULL, None));
+    let with_sampler = "tex.1d.v4.u32.s32 {%w, %w, %w, %w}, [%p, %p, {%v}];";
+    let report = launch(with_sampler, |_| (DevicePtr::NULL, None));
     let error = report.failure().unwrap();
     assert!(
-        error.contains("mbarrier.check_layout") && error.contains(&format!("line {BODY_LINE}")),
+        error.contains("`tex.1d.v4.u32.s32` is not supported")
+            && error.contains(&format!("line {BODY_LINE}")),
         "{error}"
     );
 }

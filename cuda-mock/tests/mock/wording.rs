@@ -152,9 +152,10 @@ fn hang() {
 
 #[test]
 fn unsupported() {
-    assert_snapshot!(text(&Mock::new().check(|cuda| {
-        let ptx = ".version 8.0\n.target sm_90a\n.address_size 64
-            .entry k() { mbarrier.check_layout; }";
+    let mock = Mock::builder().profile(cuda_mock::Profile::named("rtx5090").unwrap());
+    assert_snapshot!(text(&mock.check(|cuda| {
+        let ptx = ".version 8.7\n.target sm_120\n.address_size 64
+            .entry k() { .shared .b64 tile; st.bulk.shared::cta [tile], 8, 0; }";
         let stream = stream(cuda)?;
         let k = stream.context().load_ptx(ptx)?.function("k")?;
         // SAFETY: it touches no memory.
