@@ -33,12 +33,20 @@ pub enum FaultKind {
     /// An access that no allocation holds in full.
     #[error("out-of-bounds {0}")]
     OutOfBounds(Access),
-    /// An access to another block's shared memory by an instruction without `.shared::cluster`.
+    /// An access to another block's shared memory by an instruction that cannot reach it.
     #[error("{0}, which is in another block, by an instruction for the block's own")]
     NotOwnShared(Access),
     /// An access past another block's shared memory, or to a rank that the cluster lacks.
-    #[error("out-of-bounds {}, which no block of the cluster has: that is rank {}", .0, .0.address >> 24)]
-    OutsideCluster(Access),
+    #[error("out-of-bounds {access}, {}", place_in_cluster(access, *blocks, *bytes))]
+    #[non_exhaustive]
+    OutsideCluster {
+        /// The access.
+        access: Access,
+        /// The blocks in the cluster.
+        blocks: u32,
+        /// The shared memory of each.
+        bytes: u32,
+    },
     /// More arrivals or bytes than an `mbarrier` can count.
     #[error("{cause}")]
     BarrierOverflow {
@@ -173,6 +181,19 @@ pub struct Access {
     pub size: u32,
     /// Whether it writes.
     pub write: bool,
+}
+
+/// Names the nearest rank, so that a negative index counts as its own block's.
+fn place_in_cluster(access: &Access, blocks: u32, bytes: u32) -> String {
+    let distance = (access.address as u32).wrapping_sub(Access::SHARED_START as u32);
+    let (rank, offset) = (
+        distance.wrapping_add(1 << 23) >> 24,
+        (distance << 8) as i32 >> 8,
+    );
+    match rank < blocks {
+        true => format!("which is byte {offset} of the {bytes} that rank {rank} has"),
+        false => format!("which is in rank {rank}, but the cluster has {blocks} blocks"),
+    }
 }
 
 impl Access {

@@ -3,7 +3,7 @@
 use super::follow::Moment;
 use super::statement::{Action, Statement};
 use super::value::Value;
-use crate::exec::asynchrony::split_shared;
+use crate::exec::asynchrony::{in_block, split_shared};
 use crate::exec::{Block, window};
 use crate::{Launch, Space};
 use std::collections::VecDeque;
@@ -52,6 +52,8 @@ struct Record {
     function: usize,
     statement: usize,
     passes: bool,
+    /// That of the thread's block in its cluster.
+    rank: usize,
     addresses: Vec<Option<(Space, u64)>>,
     inputs: Vec<Option<u64>>,
     outputs: Vec<Option<u64>>,
@@ -86,6 +88,7 @@ impl Recording {
                 function: at.function,
                 statement: at.cue.statement,
                 passes: at.passing.contains(lane),
+                rank: block.cluster.rank,
                 addresses: Vec::from_iter(addresses),
                 inputs: Vec::from_iter(values),
                 outputs: Vec::new(),
@@ -146,16 +149,16 @@ impl Record {
         let addresses = self.addresses.iter().flatten().map(|&(space, address)| {
             let start = match space {
                 Space::Global | Space::Const => return Shown::Global(address),
-                Space::Shared if split_shared(address).0 > 0 => {
+                Space::Shared if split_shared(address).0 != self.rank => {
                     let (rank, address) = split_shared(address);
                     let offset = address as i64 - i64::from(window::SHARED_START);
                     return Shown::Text(format!("[{space} of rank {rank} + {offset}]"));
                 }
-                Space::Shared => window::SHARED_START,
-                Space::Local => window::LOCAL_START,
+                Space::Shared => in_block(window::SHARED_START.into(), self.rank as u64),
+                Space::Local => window::LOCAL_START.into(),
                 _ => 0,
             };
-            Shown::Text(format!("[{space} + {}]", address as i64 - i64::from(start)))
+            Shown::Text(format!("[{space} + {}]", address as i64 - start as i64))
         });
         let inputs = show(&statement.inputs, &self.inputs).into_iter();
         (

@@ -44,7 +44,8 @@ impl Lowering<'_, '_> {
             is_tentative: is_atomic && has(&["cas", "min", "max"]),
             only_reads: self.opcode() != "stmatrix" && !has(&["store"]),
             has_cluster_scope: is_scoped && has(&["cluster"]),
-            is_for_own_block: has(&["shared", "shared::cta"]) && !has(&["shared::cluster"]),
+            is_for_own_block: matches!(self.opcode(), "ldmatrix" | "stmatrix")
+                || has(&["shared", "shared::cta"]) && !has(&["shared::cluster"]),
             is_system: is_scoped && has(&["sys"]),
             ..Semantics::default()
         }

@@ -48,9 +48,12 @@ impl BlockChecker {
         // An instruction with an address of its own has been seen as a whole.
         if block.inst().addressing.size == 0
             && let Some(region) = block.region(None, address, env)
-            && (region.base < window::FIRST || region.base == self.shared_base)
         {
-            self.piece_in_region(block, &region, address, piece, lane, env);
+            if region.base < window::FIRST || region.base == self.shared_base {
+                self.piece_in_region(block, &region, address, piece, lane, env);
+            } else if block.is_remote(region.base) {
+                self.remote_piece(block, &region, address, piece, lane, env);
+            }
         }
     }
 

@@ -73,6 +73,11 @@ fn a_copy_that_its_map_does_not_allow_says_why() {
     };
     assert!(cause(words(&[8, 2]), "2d", "{1, 0}").contains("no multiple of 16 bytes"));
     assert!(cause(words(&[8, 2]), "1d", "{0}").contains("1 dimensions through a map of 2"));
+    let huge = TensorMap {
+        box_sizes: [256; 5],
+        ..words(&[8, 2, 1])
+    };
+    assert!(cause(huge, "3d", "{0, 0, 0}").ends_with("1024 bytes, which no shared memory holds"));
     assert!(cause(words(&[8, 3]), "2d", "{0, 1}").starts_with("out-of-bounds"));
     assert!(
         cause(
@@ -124,7 +129,11 @@ fn a_wrong_address_in_a_cluster_says_where_it_points() {
     let remote = "mapa.shared::cluster.u32 %w, %s, %peer; st.shared.u32 [%w], 1;";
     assert!(fault(remote).contains("which is in another block"));
     let absent = "mapa.shared::cluster.u32 %w, %s, 5; st.shared::cluster.u32 [%w], 1;";
-    assert!(fault(absent).ends_with("that is rank 5"));
+    assert!(fault(absent).ends_with("in rank 5, but the cluster has 2 blocks"));
+    let past = "mapa.shared::cluster.u32 %w, %s, 1; @!%p st.shared::cluster.u32 [%w+8192], 1;";
+    assert!(fault(past).contains("byte 8192 of the 4112 that rank 1 has"));
+    let before = "sub.u32 %w, %s, 2048; @%p st.shared::cluster.u32 [%w], 1;";
+    assert!(fault(before).contains("byte -2048 of the 4112 that rank 1 has"));
     // The address is given as the block counts it, whatever its rank.
     assert!(fault("@%p st.shared.u32 [%s+8192], 1;").ends_with("shared memory at 0x2400"));
 }

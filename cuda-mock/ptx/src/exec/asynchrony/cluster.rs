@@ -161,7 +161,11 @@ impl Block {
         let is_own = !self.is_in_cluster() || split_shared(access.address).0 == self.cluster.rank;
         let is_held = |region: Region| region.contains(access.address);
         if !is_own && self.reaches_cluster() {
-            FaultKind::OutsideCluster(access)
+            FaultKind::OutsideCluster {
+                access,
+                blocks: self.with_members(|all| all.len() as u32).unwrap_or(1),
+                bytes: (self.shared_bytes - self.reserved_shared) as u32,
+            }
         } else if !is_own && self.remote_region(own, access.address).is_some_and(is_held) {
             FaultKind::NotOwnShared(access)
         } else {

@@ -96,10 +96,16 @@ impl TensorCopy {
                 "a map with rows of {width} bytes, over the {span} that its swizzle spans"
             ));
         }
+        let (pitch, rows) = (width.max(span), starts.len() as u64);
+        if rows * pitch > MAX_SHARED {
+            return Err(format!(
+                "{rows} rows of {pitch} bytes, which no shared memory holds"
+            ));
+        }
         Ok(Rows {
             starts,
             width,
-            pitch: width.max(span),
+            pitch,
         })
     }
 

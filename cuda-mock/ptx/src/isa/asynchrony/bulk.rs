@@ -8,7 +8,7 @@ use crate::isa::memory::SCOPES;
 use crate::isa::operand::Fit;
 use crate::isa::{FLOATS, Lowered, Lowering, WIDES, WORDS};
 use crate::types::Type;
-use crate::{FaultKind, Space};
+use crate::{Access, FaultKind, Space};
 
 pub(in crate::isa) const REDUCTIONS: &[&str] =
     &["and", "or", "xor", "add", "inc", "dec", "min", "max"];
@@ -193,6 +193,15 @@ pub(in crate::isa) fn copy(l: &mut Lowering<'_, '_>) -> Lowered {
                     Transfer::PIECE
                 );
                 return block.fail(lane, FaultKind::IllegalInstruction { cause });
+            }
+            if block.is_remote(from) {
+                let access = Access {
+                    space: Space::Shared,
+                    address: from as u32 as u64,
+                    size: size as u32,
+                    write: false,
+                };
+                return block.fail(lane, FaultKind::NotOwnShared(access));
             }
             let (mut transfer, ranks) = completion.begin(block, lane);
             transfer.reduction = reduction.clone();

@@ -32,7 +32,7 @@ impl Lowering<'_, '_> {
             strength: Strength::Block,
             releases: !waits && !has("relaxed"),
             listens: waits,
-            is_for_own_block: has("shared") || has("shared::cta"),
+            is_for_own_block: waits || has("shared") || has("shared::cta"),
             ..Semantics::default()
         };
         let addressing = Addressing {
@@ -166,6 +166,7 @@ fn init(l: &mut Lowering<'_, '_>) -> Lowered {
             block.write_bytes(space, address, &state.pack().to_le_bytes(), lane, env)
         })
     });
+    l.amend(|op| op.semantics.is_for_own_block = true);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use super::shadow::Access;
 use crate::Region;
 use crate::check::{Clock, Event, Problem, Written};
 use crate::exec::asynchrony::split_shared;
-use crate::exec::{Block, Environment, Mask, MemoryOp, Party};
+use crate::exec::{Block, Environment, Mask, MemoryOp, Party, Piece};
 use crate::ir::{Detail, Inst, Role, Strength};
 use crate::observe::BlockChecker;
 use crate::observe::taint::{Cause, Origin, Taint};
@@ -219,6 +219,47 @@ impl BlockChecker {
         }
         block.extra_cost += u64::from(block.active_count);
         true
+    }
+
+    /// One thread's piece of a matrix in this region of another block.
+    #[inline(never)]
+    pub(in crate::observe) fn remote_piece(
+        &mut self,
+        block: &mut Block,
+        region: &Region,
+        address: u64,
+        piece: Piece<'_>,
+        lane: usize,
+        env: &mut Environment<'_>,
+    ) {
+        let (memory_op, size, value) = match piece {
+            Piece::Read(size) => (MemoryOp::Read, size, None),
+            Piece::Write(value) => (MemoryOp::Write, value.len(), Some(value)),
+        };
+        let start = address.wrapping_sub(region.base) as usize;
+        if !region.contains(address) || size > region.len - start {
+            return;
+        }
+        let access = Access {
+            is_remote: true,
+            ..Access::plain(self.event(block, block.inst(), memory_op, lane))
+        };
+        // SAFETY: the bytes lie in the region, which no other core can reach.
+        let old = unsafe { std::slice::from_raw_parts(region.host.add(start), size) };
+        let place = split_shared(address);
+        self.visit(access, lane, env.launch, |visit, _| {
+            visit.enter(place, size, || value == Some(old))
+        });
+        self.reach(block, place.0, (access.event, lane), None, false);
+        let gaps = self.with_written(block, address, |written, offset| {
+            if value.is_some() {
+                written.set(offset..offset + size);
+            }
+            !written.window(offset) & !(!0 << size)
+        });
+        if value.is_none() && block.inst().semantics.role == Role::Matrix {
+            self.load_marks(block, (region, start), size, gaps.unwrap_or(0), lane, env);
+        }
     }
 
     fn check_remote_written(

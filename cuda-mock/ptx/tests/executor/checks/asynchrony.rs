@@ -247,3 +247,28 @@ fn a_store_to_another_block_is_judged_as_any_other() {
     );
     in_a_cluster("unwritten", &passed);
 }
+
+#[test]
+fn a_matrix_in_another_block_is_checked_like_other_accesses() {
+    let start = format!(
+        "cvta.shared.u64 %a, tile; mapa.u64 %a, %a, %peer; .reg .b32 %m<8>; setp.lt.u32 %p, %t, 32; {SYNC}"
+    );
+    let store =
+        "@%p wmma.store.d.sync.aligned.row.m16n16k16.f32 [%a], {%t, %t, %t, %t, %t, %t, %t, %t};";
+    let read = "ld.shared.u32 %v, [%s+64]; setp.eq.u32 %q, %v, 77; @%q trap;";
+    in_a_cluster(
+        "race",
+        &format!("{start} {FILL} {SYNC} {store} <<{SYNC}>> {read} {SYNC}"),
+    );
+    in_a_cluster(
+        "unwritten",
+        &format!("{start} <<{store}>> {SYNC} {read} {SYNC}"),
+    );
+    let load =
+        "wmma.load.c.sync.aligned.row.m16n16k16.f32 {%m0, %m1, %m2, %m3, %m4, %m5, %m6, %m7}, [%a];
+        setp.eq.u32 %q, %m0, 777; @%q trap;";
+    in_a_cluster(
+        "unwritten",
+        &format!("{start} <<{FILL}>> {SYNC} {load} {SYNC}"),
+    );
+}

@@ -92,7 +92,9 @@ fn code(fault: &FaultKind) -> &'static str {
         FaultKind::OutOfBounds(_) | FaultKind::NotMulticast { .. } => "700",
         FaultKind::IllegalInstruction { .. } | FaultKind::NotOwnShared(_) => "715",
         FaultKind::Misaligned(_) => "716",
-        FaultKind::Trap | FaultKind::OutsideCluster(_) | FaultKind::BarrierOverflow { .. } => "719",
+        FaultKind::Trap | FaultKind::OutsideCluster { .. } | FaultKind::BarrierOverflow { .. } => {
+            "719"
+        }
         _ => "no code",
     }
 }

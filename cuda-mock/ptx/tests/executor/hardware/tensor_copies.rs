@@ -254,7 +254,7 @@ fn case(name: &str) -> Case {
         image: None,
         tensor_map: Some(map),
         output: if loads {
-            COUNT..COUNT + 16 + TILE
+            COUNT..(COUNT + 16 + TILE).max(options.number("allocation", 0) as usize)
         } else {
             0..COUNT
         },

@@ -255,13 +255,14 @@ impl State {
                 )
             }
             Fault::NotOwnShared(_) => {
-                let help = "give it the state space .shared::cluster, or use a generic address";
+                let help = "a load, store, atomic or arrival reaches it with .shared::cluster; \
+                    a wait, `mbarrier.init`, `ldmatrix`, `stmatrix` and a copy's source never do";
                 (
                     Code::ILLEGAL_INSTRUCTION,
                     plain(Kind::OutOfBounds).map(|finding| finding.help(help)),
                 )
             }
-            Fault::OutsideCluster(_) => (Code::LAUNCH_FAILED, plain(Kind::OutOfBounds)),
+            Fault::OutsideCluster { .. } => (Code::LAUNCH_FAILED, plain(Kind::OutOfBounds)),
             Fault::BarrierOverflow { .. } => (Code::LAUNCH_FAILED, plain(Kind::BarrierMisuse)),
             Fault::Misaligned(access) => {
                 let finding =

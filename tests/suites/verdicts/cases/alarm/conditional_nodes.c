@@ -2,7 +2,6 @@
 // Expected: the bodies that the conditions choose run, and no others. From cuda.h.
 //| stdout = ["if: 0 1 1", "if and else: 2 1 1", "switch: 1 2 3 0", "loops: 6 600 1200", "updated: 7 9"]
 //| leaks = true
-//| gpu = false
 #include "conditions.h"
 
 static CUfunction store, set, count_round;

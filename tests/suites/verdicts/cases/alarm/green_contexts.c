@@ -2,7 +2,6 @@
 // events. Expected: the answers that cuda.h describes.
 //| stdout = ["split: 8 of 16, 4 left", "again: 915", "joined: 20, in 10", "streams: 1 1 1", "cooperative: 0 720", "sum: 4", "active: 1 0"]
 //| leaks = true
-//| gpu = false
 #include "green.h"
 
 static int is_active(void) {

@@ -1,6 +1,5 @@
 // Wrong: conditional nodes that break the rules of cuda.h and the programming guide.
 //| stdout = ["sizes: 1 1 1", "handles: 1 1 1", "copies: 801 801 801", "unused: 1 5", "bodies: 1 1"]
-//| gpu = false
 #include "conditions.h"
 
 static CUgraph body_of_new(CUgraph* graph) {
