@@ -58,6 +58,13 @@ impl Region {
     pub(crate) fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.base) < self.len as u64
     }
+
+    /// Where `size` bytes at this address start in it, if it holds them all.
+    #[inline(always)]
+    pub(crate) fn offset_of(&self, address: u64, size: usize) -> Option<usize> {
+        let offset = address.wrapping_sub(self.base) as usize;
+        (self.contains(address) && size <= self.len - offset).then_some(offset)
+    }
 }
 
 /// The kernel's arguments that an address is computed from.

@@ -73,7 +73,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Condvar, Mutex, Weak};
 
 use cuda_driver::driver::*;
-use cuda_driver::{Code, Result, Version};
+use cuda_driver::{Code, Error, Result, Version};
 
 pub(crate) use self::work::KernelNames;
 use crate::builder::Config;
@@ -239,6 +239,10 @@ fn ensure(condition: bool, otherwise: Code) -> Result<()> {
 /// Refuses with `INVALID_VALUE`, the driver's answer to most wrong arguments.
 fn valid(condition: bool) -> Result<()> {
     ensure(condition, Code::INVALID_VALUE)
+}
+
+fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T> {
+    Err(Error::from(code).because(cause.into()))
 }
 
 /// The entry for a key that has been checked since the lock was taken.

@@ -29,11 +29,12 @@ harness: Any = importlib.import_module("run")
 
 Notes = list[list[Any]]
 
-# The labels of recorded answers that the mock does not give.
-KNOWN_DIFFERENCES = (
-    # The driver answers these two as if the node were of ctx1, and no other of the same kind.
-    r"cuGraphExecUpdate_v2\(from device: pooled\+8 by ctx2 to pooled\+0 by ctx[12]\)",
-)
+# Recorded answers that the mock does not give. The driver answers these two as if the node were of
+# ctx1, and no other of the same kind.
+KNOWN_DIFFERENCES = {
+    f"cuGraphExecUpdate_v2(from device: pooled+8 by ctx2 to pooled+0 by {context})"
+    for context in ("ctx1", "ctx2")
+}
 
 
 def programs(globs: list[str]) -> dict[str, Case]:
@@ -110,7 +111,7 @@ def differences(expected: Notes, outcome: Any) -> Iterator[tuple[str, str]]:
         if label != called:
             yield "another call", f"note {index}: expected {label}, got {called}"
             return
-        if want != got and not any(re.fullmatch(known, label) for known in KNOWN_DIFFERENCES):
+        if want != got and label not in KNOWN_DIFFERENCES:
             what = function_of(label) or label.split()[0]
             codes = " ".join(str(value).split()[0] for value in (want, got) if "CUDA" in str(value))
             yield f"{what} {codes}", f"note {index}: {label}: expected {want}, got {got}"

@@ -172,11 +172,7 @@ impl Block {
     /// A symbol's address in its own space, or its handle.
     #[inline]
     pub(crate) fn address_of(&self, symbol: SymbolId, launch: &Launch) -> u64 {
-        let origin = match launch.module.symbols[symbol as usize] {
-            Definition::Shared { .. } | Definition::DynamicShared { .. } => self.shared_origin(),
-            _ => 0,
-        };
-        origin + window::symbol(symbol, launch)
+        window::symbol(symbol, self.shared_origin(), launch)
     }
 
     fn set_constant(&mut self, slot: Slot, constant: Constant, launch: &Launch) {

@@ -93,12 +93,17 @@ fn is_narrow(space: Option<Space>) -> bool {
 }
 
 impl Block {
+    /// The shared address of the first byte of its own shared memory.
+    #[inline(always)]
+    pub(crate) fn first_shared(&self) -> u64 {
+        self.shared_origin() + u64::from(window::SHARED_START) - self.reserved_shared as u64
+    }
+
     /// Its own shared memory, in addresses that start at `window`.
     #[inline(always)]
     fn own_region(&mut self, window: u64) -> Region {
-        let start = u64::from(window::SHARED_START) - self.reserved_shared as u64;
         let mut region = Region::new(
-            window + self.shared_origin() + start,
+            window + self.first_shared(),
             self.shared_bytes,
             self.shared.as_mut_ptr().cast(),
             true,

@@ -24,6 +24,17 @@ pub(crate) enum Piece<'a> {
     Write(&'a [u8]),
 }
 
+impl<'a> Piece<'a> {
+    /// Its operation, its size, and the bytes that it writes.
+    #[inline]
+    pub(crate) fn parts(self) -> (MemoryOp, usize, &'a [u8]) {
+        match self {
+            Piece::Read(size) => (MemoryOp::Read, size, &[]),
+            Piece::Write(value) => (MemoryOp::Write, value.len(), value),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum PieceAddress {
     /// In a state space, or generic.

@@ -53,18 +53,19 @@ pub(crate) fn callee(address: u64, module: &Module) -> Definition {
 }
 
 /// A symbol's address in its own space, or its handle.
-pub(crate) fn symbol(symbol: SymbolId, launch: &Launch) -> u64 {
+pub(crate) fn symbol(symbol: SymbolId, shared_origin: u64, launch: &Launch) -> u64 {
     let kernel = launch.entry();
+    let first = shared_origin + u64::from(SHARED_START);
     match launch.module.symbols[symbol as usize] {
         Definition::Missing => 0,
         Definition::Variable(index) => launch.variables[index],
         Definition::Shared { .. } => {
             match kernel.shared.binary_search_by_key(&symbol, |entry| entry.0) {
-                Ok(index) => u64::from(SHARED_START) + u64::from(kernel.shared[index].1),
-                Err(_) => 0,
+                Ok(index) => first + u64::from(kernel.shared[index].1),
+                Err(_) => shared_origin,
             }
         }
-        Definition::DynamicShared { .. } => u64::from(SHARED_START) + kernel.shared_bytes as u64,
+        Definition::DynamicShared { .. } => first + kernel.shared_bytes as u64,
         Definition::Function(_) | Definition::Alias(_) | Definition::Builtin(_) => function(symbol),
         Definition::Texture(index) => launch.texture_references.get(index).copied().unwrap_or(0),
         Definition::Surface(index) => launch.surface_references.get(index).copied().unwrap_or(0),

@@ -57,8 +57,7 @@ impl Block {
         let all = match space {
             Space::Local => window::LOCAL_START..self.stack_top(),
             _ => {
-                let first = self.shared_origin() as u32 + window::SHARED_START
-                    - self.reserved_shared as u32;
+                let first = self.first_shared() as u32;
                 first..first + self.shared_bytes as u32
             }
         };

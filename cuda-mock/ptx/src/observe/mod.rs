@@ -26,8 +26,7 @@ use crate::check::{
     Within, Written,
 };
 use crate::exec::Party;
-use crate::exec::asynchrony::Transfer;
-use crate::exec::asynchrony::split_shared;
+use crate::exec::asynchrony::{Transfer, split_shared};
 use crate::exec::ops::warpgroup::Tiles;
 use crate::exec::{
     Block, Environment, Geometry, MemoryOp, Notice, Observer, Piece, PieceAddress, RegisterFile,
@@ -78,7 +77,7 @@ impl BlockChecker {
         grid: Arc<GridChecker>,
         cluster: Option<asynchrony::SharedCluster>,
     ) -> Box<BlockChecker> {
-        let (shared_bytes, reserved) = (block.pack_shared_bytes(), block.reserved_shared);
+        let shared_bytes = block.pack_shared_bytes();
         Box::new(BlockChecker {
             grid: Some(grid),
             order: Order::default(),
@@ -88,8 +87,7 @@ impl BlockChecker {
             shared_judged: 0,
             shared_is_changed: false,
             shared_written: Written::new(shared_bytes),
-            shared_base: window::SHARED + block.shared_origin() + u64::from(window::SHARED_START)
-                - reserved as u64,
+            shared_base: window::SHARED + block.first_shared(),
             signals: Signals::default(),
             outside: Default::default(),
             arrivals: Vec::new(),

@@ -80,14 +80,10 @@ impl BlockChecker {
         lane: usize,
         env: &mut Environment<'_>,
     ) {
-        let (memory_op, size, value) = match piece {
-            Piece::Read(size) => (MemoryOp::Read, size, &[][..]),
-            Piece::Write(value) => (MemoryOp::Write, value.len(), value),
-        };
-        let start = address.wrapping_sub(region.base) as usize;
-        if size == 0 || !region.contains(address) || size > region.len - start {
+        let (memory_op, size, value) = piece.parts();
+        let Some(start) = region.offset_of(address, size).filter(|_| size != 0) else {
             return;
-        }
+        };
         let displacement = block.displacement(region, lane / WARP);
         let (start, address) = (start + displacement, address + displacement as u64);
         let (role, bytes) = (block.inst().semantics.role, start..start + size);

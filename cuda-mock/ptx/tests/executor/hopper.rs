@@ -7,7 +7,7 @@ use cuda_mock_ptx::{FaultKind, Module, TensorElement, TensorMap};
 /// `%empty` are those of two barriers, `%first` holds in thread 0, and `%peer` is the other rank of two.
 pub(crate) fn kernel(body: &str, blocks: u32, threads: u32) -> Kernel {
     let outside = ".shared .align 1024 .b8 tile[4096]; .shared .align 1024 .b8 beyond[1024]; .shared .align 8 .b64 gates[2];";
-    let start = ".reg .b32 %s, %mine, %full, %empty, %peer, %v, %w, %c<4>; .reg .b64 %own, %a, %e; .reg .pred %q, %first; .reg .b16 %h<2>;
+    let start = ".reg .b32 %s, %mine, %full, %empty, %peer, %v, %w, %c<4>; .reg .b64 %own, %a, %e; .reg .pred %q, %first;
         mov.u32 %s, tile; mad.lo.u32 %mine, %t, 16, %s; mad.wide.u32 %own, %t, 4, %out; setp.eq.u32 %first, %t, 0;
         mov.u32 %full, gates; add.u32 %empty, %full, 8; mov.u32 %peer, %cluster_ctarank; xor.b32 %peer, %peer, 1;";
     let source = text(outside, &format!("{start}\n{body}")).replace("sm_90", "sm_90a");
@@ -22,20 +22,19 @@ pub(crate) fn wait(barrier: &str, parity: u32) -> String {
     )
 }
 
-/// The words that a copy through a map of `tensor`, with these operands, puts in shared memory.
+/// The words that a copy through a map of `tensor`, at these coordinates, puts in shared memory.
 fn loaded(
     tensor: &[u32],
     map: TensorMap,
     form: &str,
-    operands: [&str; 2],
+    coordinates: &str,
     words: u32,
 ) -> Result<Vec<u32>, FaultKind> {
-    let [coordinates, offsets] = operands;
     let body = format!(
-        "add.u64 %a, %out, {}; mov.b16 %h0, 1; mov.b16 %h1, 0;
+        "add.u64 %a, %out, {};
         @%first mbarrier.init.shared.b64 [%full], 1; bar.sync 0;
         @%first mbarrier.arrive.expect_tx.shared.b64 _, [%full], {};
-        @%first cp.async.bulk.tensor.{form}.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%a, {coordinates}], [%full]{offsets};
+        @%first cp.async.bulk.tensor.{form}.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%a, {coordinates}], [%full];
         {} mad.lo.u32 %w, %t, 4, %s; ld.shared.u32 %v, [%w]; st.global.u32 [%own], %v;",
         2 * crate::device::SPACING,
         4 * words,
@@ -67,7 +66,7 @@ fn words(sizes: &[u64]) -> TensorMap {
 #[test]
 fn a_copy_that_its_map_does_not_allow_says_why() {
     let cause = |map, form, coordinates| {
-        loaded(&[0; 16], map, form, [coordinates, ""], 8)
+        loaded(&[0; 16], map, form, coordinates, 8)
             .unwrap_err()
             .to_string()
     };

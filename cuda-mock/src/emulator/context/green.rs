@@ -1,19 +1,19 @@
 //! Green contexts, and the shares of a device's multiprocessors that they are made from.
 //!
-//! A green context has streams of its own, none of which is ordered with its default one. Whatever else is made while it
-//! is current belongs to the primary context.
+//! A green context has streams of its own, none of which is ordered with its default one. Whatever
+//! else is made while it is current belongs to the primary context.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use cuda_driver::driver::*;
-use cuda_driver::{Code, DeviceAttribute, Error, Result, Version};
+use cuda_driver::{Code, DeviceAttribute, Result, Version};
 
 use super::device::handle_of;
 use crate::calls::Export;
 use crate::emulator::check::{ReleaseRule, ResourceKind};
 use crate::emulator::launch::LARGEST_CLUSTER;
-use crate::emulator::{Emulator, State, entry, valid};
+use crate::emulator::{Emulator, State, entry, refuse, valid};
 
 const DEFAULT_STREAM: u32 = 1;
 const IGNORE_COSCHEDULING: u32 = 1;
@@ -85,10 +85,6 @@ impl Tables {
     pub(in crate::emulator) fn has_orphaned(&self, stream: usize) -> bool {
         self.orphans.contains(&stream)
     }
-}
-
-fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T> {
-    Err(Error::from(code).because(cause.into()))
 }
 
 impl Share {
@@ -187,6 +183,10 @@ impl State {
         })
     }
 
+    pub(in crate::emulator) fn is_green(&self, context: ContextHandle) -> bool {
+        self.green_of(context).is_some()
+    }
+
     /// The primary context for a green one, and otherwise the context itself.
     #[inline]
     pub(in crate::emulator) fn owner_for(&self, context: ContextHandle) -> ContextHandle {
@@ -227,7 +227,7 @@ impl State {
 
     fn green_context_of(&mut self, green: GreenHandle) -> Result<ContextHandle> {
         let context = ContextHandle::from_bits(green.bits());
-        if self.contexts.contains_key(&context) && self.green_of(context).is_none() {
+        if self.contexts.contains_key(&context) && !self.is_green(context) {
             return refuse(Code::INVALID_CONTEXT, "the context is no green one");
         }
         self.require(ResourceKind::GreenContext, green.bits())?;

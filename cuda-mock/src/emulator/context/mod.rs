@@ -302,7 +302,7 @@ impl Emulator {
                     Error::from(Code::INVALID_CONTEXT).because("it is not the current context")
                 );
             }
-            ensure(call.owner_for(context) == context, Code::INVALID_CONTEXT)?;
+            ensure(!call.is_green(context), Code::INVALID_CONTEXT)?;
             match call.contexts[&context].attachments {
                 0 if call.devices[device].primary == context => {}
                 0 => call.destroy_context(context),
@@ -352,7 +352,7 @@ unsafe impl Contexts for Emulator {
                     finding.help("use cuDevicePrimaryCtxRelease"),
                 ));
             }
-            if call.owner_for(context) != context {
+            if call.is_green(context) {
                 let finding = Finding::new(
                     Kind::InvalidFree,
                     "a green context cannot be destroyed as a plain one",

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 
 use cuda_driver::driver::{ContextHandle, GraphHandle, NodeHandle};
 use cuda_driver::sys::CUgraphConditionalNodeType as Form;
-use cuda_driver::{Code, Error, Result, Version};
+use cuda_driver::{Code, Result, Version};
 
 use super::executable::Plan;
 use super::replay::Branches;
@@ -17,7 +17,7 @@ use super::task::Task;
 use crate::emulator::check::ReleaseRule;
 use crate::emulator::gate::CallOrigin;
 use crate::emulator::work::{OpRef, OpRefs, Stall, Work, WorkQueue};
-use crate::emulator::{Emulator, State, entry, valid};
+use crate::emulator::{Emulator, State, entry, refuse, valid};
 use crate::{Finding, Kind};
 
 /// The first condition's handle, which is no address.
@@ -120,10 +120,6 @@ impl Decision {
         };
         self.bodies.get(index).cloned()
     }
-}
-
-fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T> {
-    Err(Error::from(code).because(cause.into()))
 }
 
 impl State {

@@ -183,9 +183,7 @@ impl<'a> Update<'a> {
                 was.context == is.context
             }
             // A copy can move into a green context, but not out of one.
-            (Task::Copy(was), Task::Copy(is))
-                if self.state.owner_for(was.context) != was.context =>
-            {
+            (Task::Copy(was), Task::Copy(is)) if self.state.is_green(was.context) => {
                 was.context == is.context && keeps_placement(old, new)
             }
             _ => keeps_placement(old, new),

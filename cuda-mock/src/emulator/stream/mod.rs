@@ -121,7 +121,7 @@ impl State {
 
     fn thread_stream(&mut self) -> Result<StreamHandle> {
         let (context, device) = self.current_home()?;
-        if self.owner_for(context) != context {
+        if self.is_green(context) {
             let cause = "a green context has no per-thread stream";
             return Err(Error::from(Code::INVALID_HANDLE).because(cause));
         }

@@ -3,8 +3,7 @@
 //! A try that fails gives all other threads a turn. When none of them changes anything, the wait
 //! is a hang, and the barrier says what is missing.
 
-use super::AsyncNotice;
-use crate::exec::asynchrony::split_shared;
+use super::{AsyncNotice, split_shared};
 use crate::exec::{Block, CodeAddress, Environment, Flow, Mask, Notice, Party, WARP, bits};
 use crate::ir::{Addressing, Inst};
 use crate::{Fault, FaultKind, Launch, Space};

@@ -1,12 +1,11 @@
 //! Copies between a tensor in global memory and a tile in shared memory.
 
-use super::tensor_walk::{Rows, TensorCopy};
+use super::tensor_walk::{PIECE, Rows, TensorCopy};
 use crate::exec::asynchrony::Transfer;
 use crate::exec::{Block, Environment, Flow};
 use crate::ir::Addressing;
 use crate::{FaultKind, TensorElement, TensorMap};
 
-const PIECE: u64 = Transfer::PIECE as u64;
 /// What stands for an element outside the tensor, in each 16 bits, if that is to be a NaN.
 const NAN_FILL: u16 = 0x7FF7;
 
@@ -111,15 +110,10 @@ impl Block {
                     swizzled(start + offset, span),
                 );
                 if inside > 0 {
-                    let inside = if copy.loads {
-                        inside
+                    let (from, to, inside) = if copy.loads {
+                        (global, shared, inside)
                     } else {
-                        stored_bytes(global, inside, env)
-                    };
-                    let (from, to) = if copy.loads {
-                        (global, shared)
-                    } else {
-                        (shared, global)
+                        (shared, global, stored_bytes(global, inside, env))
                     };
                     self.fetch(transfer, (from, to, inside as u8), env)?;
                     if copy.loads

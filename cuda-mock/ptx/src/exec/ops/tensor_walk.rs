@@ -5,7 +5,7 @@ use crate::exec::asynchrony::Transfer;
 use crate::{Im2col, TensorMap};
 use std::ops::Range;
 
-const PIECE: u64 = Transfer::PIECE as u64;
+pub(super) const PIECE: u64 = Transfer::PIECE as u64;
 
 /// One thread's operands.
 pub(crate) struct TensorCopy {

@@ -232,14 +232,11 @@ impl BlockChecker {
         lane: usize,
         env: &mut Environment<'_>,
     ) {
-        let (memory_op, size, value) = match piece {
-            Piece::Read(size) => (MemoryOp::Read, size, None),
-            Piece::Write(value) => (MemoryOp::Write, value.len(), Some(value)),
-        };
-        let start = address.wrapping_sub(region.base) as usize;
-        if !region.contains(address) || size > region.len - start {
+        let (memory_op, size, value) = piece.parts();
+        let is_write = memory_op == MemoryOp::Write;
+        let Some(start) = region.offset_of(address, size) else {
             return;
-        }
+        };
         let access = Access {
             is_remote: true,
             ..Access::plain(self.event(block, block.inst(), memory_op, lane))
@@ -248,16 +245,16 @@ impl BlockChecker {
         let old = unsafe { std::slice::from_raw_parts(region.host.add(start), size) };
         let place = split_shared(address);
         self.visit(access, lane, env.launch, |visit, _| {
-            visit.enter(place, size, || value == Some(old))
+            visit.enter(place, size, || is_write && value == old)
         });
         self.reach(block, place.0, (access.event, lane), None, false);
         let gaps = self.with_written(block, address, |written, offset| {
-            if value.is_some() {
+            if is_write {
                 written.set(offset..offset + size);
             }
             !written.window(offset) & !(!0 << size)
         });
-        if value.is_none() && block.inst().semantics.role == Role::Matrix {
+        if !is_write && block.inst().semantics.role == Role::Matrix {
             self.load_marks(block, (region, start), size, gaps.unwrap_or(0), lane, env);
         }
     }
